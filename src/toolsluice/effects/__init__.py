@@ -1,0 +1,1 @@
+"""What a call would touch: commands, paths, hosts, recipients and money."""

@@ -1,0 +1,1 @@
+"""Running a call: deadlines, at most once, and undo."""

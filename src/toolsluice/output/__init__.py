@@ -1,0 +1,1 @@
+"""What leaves the gate: masked, cut to size and framed as data."""

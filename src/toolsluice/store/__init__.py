@@ -1,0 +1,1 @@
+"""What the gate remembers, on SQLite or PostgreSQL."""

@@ -1,0 +1,1 @@
+"""What exists: tools, their schemas, and the checks that their arguments pass."""
