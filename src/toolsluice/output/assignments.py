@@ -1,4 +1,4 @@
-"""Finds values by the name they are given, in env files, JSON text, YAML, headers, URLs, commands and code."""
+"""Finds values by the name they are given: in env files, JSON text, YAML, headers, URLs and code."""
 
 import json
 from collections.abc import Iterator
@@ -9,10 +9,11 @@ from toolsluice.output.patterns import compiled
 
 _QUOTE = r"""\\{0,7}["']"""  # JSON inside a JSON string has escaped quotes
 _ENDING = r"(?i:pass|pwd|secret|token|key|credential|authorization|cookie)"
-_NAME = rf"[\w.-]*{_ENDING}[\w-]*|(?i:api|access|secret) (?i:key)|密码|密碼|密钥|密鑰|私钥|口令|令牌|(?:\\u\w{{4}})+"
+_CHINESE = r"密码|密碼|密钥|密鑰|私钥|口令|令牌|(?:\\u\w{4})+"
+_NAME = rf"[\w.-]*{_ENDING}[\w-]*|(?i:api|access|secret) (?i:key)|{_CHINESE}"
 _TYPE = r": *(?:str|string|String|&str|SecretStr) *="
 _ASSIGNMENT = rf"({_NAME})((?:{_QUOTE}\]?)?[ \t]*(?:{_TYPE}|=>|:=|=|:|：)[ \t]*|[ \t]+|>)"
-_MEMBER = rf"""["']((?:[^"'\\\n]|\\+u\w{{4}}){{1,200}}){_QUOTE}(?:\s|\\n)*:(?:\s|\\n)*"""
+_MEMBER = rf"""["']((?:[^"'\\\n]|\\+u\w{{4}})+){_QUOTE}(?:\s|\\n)*:(?:\s|\\n)*"""
 _PLACEHOLDER = (
     r"\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$\d|\$\{\w+\}|\$\(.*|\$?\{\{.*|\{[\w.]*\}|<[\w -]+>|%s|%\w+%|\*+|\.\.\."
     r"|\[masked(?: \w+)*\]?"
@@ -22,6 +23,12 @@ _KEYWORD = (
     r"|await|new|lambda|not|function|async|yield|typeof|the|an?|is|expected|invalid|missing|write|read)"
 )
 _CALL = r"[A-Za-z_](?:[\w.]|::|\?\.|->)*(?:!?\(|\[|<[A-Za-z])"
+_PASSWORD_WITH_BRACKET = r"[A-Z][A-Za-z]*\d\w*[(\[<]|[A-Za-z]+\(\d"
+_NOT_IN_ENV = rf"(?:{_PLACEHOLDER}|(?i:null|none|true|false))(?:[;,]?\s|$)|[a-z_]+\.[a-z_.]+[(\[]"
+_LABELLED = (
+    r"""(?i)(?:name|key)\\?"?: *\\?"?([\w.-]+)\\?"?,?(?:\s|\\n)+\\?"?value\\?"?: *"""
+    r"""|(?:name|key)":"([\w.-]+)","value":"""
+)
 _GLANCE = 200  # how much of a value is read to tell it from code
 
 
@@ -31,6 +38,7 @@ def is_placeholder(value: bytes) -> bool:
 
 def find(data: bytes, fields: frozenset[str]) -> Iterator[Span]:
     yield from _members(data, fields)
+    yield from _labelled(data)
     position = 0
     while match := compiled(_ASSIGNMENT).search(data, position):
         position = match.end()
@@ -60,6 +68,21 @@ def _members(data: bytes, fields: frozenset[str]) -> Iterator[Span]:
         position = max(position, end)
 
 
+def _labelled(data: bytes) -> Iterator[Span]:
+    """The value in `name: DB_PASSWORD`, `value: ...`, as Kubernetes and cloud APIs list an environment."""
+    position = 0
+    while match := compiled(_LABELLED).search(data, position):
+        position = start = match.end()
+        if not names_credential(match[match.lastindex].decode()):
+            continue
+        if opening := compiled(_QUOTE).match(data, start):
+            start, position = opening.end(), _closing(data, opening.end(), opening[0])
+        else:
+            position = compiled(r"[^\s,}\\]*").match(data, start).end()
+        if start < position and not compiled(rf"{_PLACEHOLDER}|null").fullmatch(data, start, position):
+            yield start, position, CREDENTIAL
+
+
 def _unquoted_end(data: bytes, start: int, quote: bytes) -> int:
     """The end of a number, array or object, or 0 if there is none."""
     if not data.startswith((b"[", b"{"), start):
@@ -71,7 +94,7 @@ def _unquoted_end(data: bytes, start: int, quote: bytes) -> int:
         if token[0] not in b"[]{}":
             position = _closing(data, position, token[0]) + len(token[0])
         elif (depth := depth + (1 if token[0] in b"[{" else -1)) == 0:
-            return position
+            return int(position)
     return len(data)
 
 
@@ -147,7 +170,7 @@ def _extent(before: bytes, separator: bytes) -> str:
         return r"""[^\s"';\\]*"""
     if separator.endswith(b" ") and separator.strip() and not before.strip(b" \t-"):  # YAML or INI
         return r"[^\r\n]*"
-    if not before:  # an env file, where a quote or a backslash is part of the value
+    if not before and separator == b"=":  # an env file, where a quote or a backslash is part of the value
         return r"\S*"
     return r"""(?:[^\s"'`\\\xe3\xef]|\\[^nrt"'\s\\])*"""  # Chinese punctuation starts with E3 or EF
 
@@ -156,21 +179,23 @@ def _is_code(glance: bytes, before: bytes, name: bytes, separator: bytes) -> boo
     word = compiled(r"""[^\s"'`\\,;)&]*""").match(glance)[0]
     rest = glance[len(word) :]
     tight = separator == b"="
-    if is_placeholder(word) or compiled(rf"{_KEYWORD}[.:]?|[|>][+-]?").fullmatch(word):
+    if tight and name.isupper() and before.strip() in (b"", b"export"):  # an env file
+        return bool(compiled(_NOT_IN_ENV).match(glance))
+    if is_placeholder(word) or compiled(rf"{_KEYWORD}[.:]?|[|>][+-]?|#|-?\d").fullmatch(word):
         return True
-    if tight and name.isupper() and not before.strip():  # an env file
-        return bool(compiled(r"[a-z_]+\.[a-z_.]+[(\[]").match(glance))
     if compiled(rf"{_CALL}|[=({{\[]|:[:a-z]").match(glance):
-        return True
+        return not compiled(_PASSWORD_WITH_BRACKET).match(glance)
     if not compiled(r"[A-Za-z_][A-Za-z_.]*:?").fullmatch(word):
         return False
     # What is left is a word without digits: a variable, or a poor password.
     if rest.startswith(b")") or (rest.startswith(b",") and (b"(" in before or before.isspace())):
         return True
     compound = b"_" in word or b"." in word.rstrip(b".")
-    if compound and not tight and names_credential(word.decode()):
+    if compound and (not tight or rest.startswith(b",")) and names_credential(word.decode()):
         return True
     if separator.strip() == b":":
-        return bool(word.istitle() and compiled(r" [a-z=|]|;").match(rest))
+        if rest.startswith((b" | ", b" = ")):  # a type
+            return True
+        return bool(word.istitle() and compiled(r" [a-z]|;").match(rest))
     in_program = compound or bool(before) or b"." in name or rest.startswith((b";", b" "))
     return not tight and bool(separator.strip()) and in_program

@@ -65,4 +65,4 @@ def _key_lines(data: bytes, start: int, end: int) -> Iterator[Span]:
         line = match[1]
         encoded = compiled(r"[A-Za-z0-9+/]{32,}=*|[A-Za-z0-9+/]+=+").fullmatch(line)
         if encoded and is_word(line) and data[match.end() : match.end() + 1] not in (b".", b"@"):
-            yield *match.span(1), CREDENTIAL
+            yield match.start(1), match.end(1), CREDENTIAL

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from toolsluice.errors import GateError
 from toolsluice.output import cues
@@ -58,7 +59,8 @@ class Masker:
         if not self._suspect(text):
             return text
         data = encode(text)
-        pieces, done = [], 0
+        pieces: list[bytes] = []
+        done = 0
         for start, end, replacement in sorted(self._spans(data), key=lambda span: (span[0], -span[1])):
             if start >= done:
                 pieces += data[done:start], replacement.encode()
@@ -107,7 +109,9 @@ class Masker:
         if isinstance(value, dict):
             return self._members(value, secret)
         if isinstance(value, list | tuple):
-            return [self._walk(item, secret) for item in value]
+            return [
+                self._walk(item, secret or self._is_option(last)) for last, item in pairwise([None, *value])
+            ]
         if value is None or isinstance(value, bool):
             return value
         text = str(value)
@@ -134,6 +138,12 @@ class Masker:
                 named = names_credential(name) or (labelled and name in ("value", "Value"))
                 masked[new_key] = self._walk(item, secret or named)
         return masked
+
+    def _is_option(self, item: Json) -> bool:
+        """In ["--password", "x"] the next item is a credential. On a card it might be the command."""
+        if self._for_approver or not isinstance(item, str):
+            return False
+        return item.startswith("--") and "=" not in item and names_credential(item)
 
     def _may_hide(self, text: str) -> bool:
         if not self._for_approver:
