@@ -32,3 +32,9 @@ Date: TypeAlias = Annotated[datetime.date, KindMark("date")]
 Sql: TypeAlias = Annotated[str, KindMark("sql")]
 Secret: TypeAlias = Annotated[str, KindMark("secret")]
 Sensitive: TypeAlias = Annotated[T, KindMark("sensitive")]
+
+# `Annotated[str, Secret]` must mean what `Secret` means: pydantic would pass over it in silence.
+for _alias in (Shell, ReadPath, WritePath, Url, Recipient, Amount, Date, Sql, Secret, Sensitive):
+    vars(_alias)["__get_pydantic_json_schema__"] = vars(_alias)["__metadata__"][
+        0
+    ].__get_pydantic_json_schema__
