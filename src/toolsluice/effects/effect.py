@@ -19,6 +19,11 @@ class Effect(NamedTuple):
     protected: bool = False  # it reaches the gate's own files or commands
     critical: bool = False  # it makes the call critical, as DROP TABLE does
     hides: frozenset[EffectKind] = frozenset()  # opaque: the kinds of effect that it may conceal
+    shows: tuple[str, str] | None = None  # the path and content of a script, to show the person
+    recursive: bool = False  # read, write: it covers all that is under the target too
+    names_only: bool = False  # read, write: it lists or makes names, and touches no content
+    ignores_case: bool = False  # read, write: the file system takes `.ENV` for `.env`
+    port: int | None = None  # host: the port, which the target spells out only if it is not the default
 
     def __str__(self) -> str:
         return f"{self.kind} {self.target}"
@@ -30,7 +35,12 @@ class Site(NamedTuple):
     workspace: str
     cwd: str
     home: str
-    own_files: tuple[str, ...]  # the gate's policy files, key, store and state folder
+    own_files: tuple[str, ...]  # files and folders not to be written: the gate's policy and lock files
     watched: Callable[[Effect], bool]  # whether a deny or ask rule names this effect
     written: Callable[[str], bool]  # whether the session has written this path since it last ran it
     command_files: tuple[str, ...] = ()  # the user's additions to what is known of commands
+    private_files: tuple[str, ...] = ()  # neither read nor written: the key, the store, the state folder
+
+
+def opaque(what: str, *hides: EffectKind) -> Effect:
+    return Effect("opaque", what, hides=frozenset(hides))

@@ -1,0 +1,137 @@
+"""From a call's arguments to its effects, by the kinds that the tool declares for them."""
+
+import os
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from typing import NamedTuple
+
+from toolsluice.effects.effect import Effect, EffectKind, Site, opaque
+from toolsluice.tools.fields import replace_at, values_at
+from toolsluice.tools.profile import Kind, Profile
+from toolsluice.values import Arguments, Json
+
+_EVERYTHING: tuple[EffectKind, ...] = ("run", "read", "write", "host")
+# The kinds that have effects, and what a value that cannot be read might hide.
+_HIDES: dict[Kind, tuple[EffectKind, ...]] = {
+    "shell": _EVERYTHING,
+    "read_path": ("read",),
+    "write_path": ("read", "write"),
+    "url": ("host",),
+    "sql": (),
+    "recipient": ("recipient",),
+    "amount": ("pay",),
+}
+_ONLY_WHEN_ACTING = ("recipient", "amount")  # to a read-only tool they are search terms
+
+
+class Analysis(NamedTuple):
+    effects: tuple[Effect, ...]
+    arguments: Arguments  # with each path resolved, so that the tool touches what was judged
+
+
+def analyse(
+    profile: Profile, kinds: Mapping[str, Kind], arguments: Arguments, site: Callable[[], Site]
+) -> Analysis:
+    """Never raises and never changes `arguments`: what cannot be analysed is an opaque effect."""
+    fields = {
+        field: kind
+        for field, kind in kinds.items()
+        if kind in _HIDES and not (profile.read_only and kind in _ONLY_WHEN_ACTING)
+    }
+    if not fields and not profile.effects_only:
+        return Analysis((), arguments)
+    try:
+        effects, arguments = _analyse(profile, fields, arguments, site)
+    except Exception as error:  # fail closed, whatever went wrong
+        effects = [opaque(f"the analysis failed: {error!r}", *_EVERYTHING, "recipient", "pay")]
+    return Analysis(tuple(dict.fromkeys(effects)), arguments)
+
+
+def _analyse(
+    profile: Profile, fields: dict[str, Kind], arguments: Arguments, site: Callable[[], Site]
+) -> tuple[list[Effect], Arguments]:
+    effects: list[Effect] = []
+    known: Mapping[str, Kind] = {}
+    if profile.effects_only:
+        from toolsluice.effects.coding import CODING_TOOLS
+
+        if tool := CODING_TOOLS.get(profile.name):
+            known = tool.kinds if tool.effects else {}
+            effects += tool.effects(arguments, site()) if tool.effects else ()
+        elif not fields:
+            effects.append(opaque(f"{profile.name} declares no argument kinds", *_EVERYTHING))
+    for field, kind in fields.items():
+        if known.get(field) != kind:
+            values = [value for value in values_at(arguments, field) if value is not None]
+            if not values and profile.effects_only:
+                effects.append(opaque(f"the argument {field} is missing", *_HIDES[kind]))
+            for value in values:
+                effects += _value_effects(field, kind, value, site)
+        if kind in ("read_path", "write_path"):
+            arguments = replace_at(arguments, field, lambda value: _resolved(value, site()))
+    return effects, arguments
+
+
+def _value_effects(field: str, kind: Kind, value: Json, site: Callable[[], Site]) -> tuple[Effect, ...]:
+    is_number = isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+    if kind == "amount" and (is_number or isinstance(value, str)):
+        return (Effect("pay", str(value)),)
+    if kind == "recipient" and (is_number or isinstance(value, str)):
+        from toolsluice.effects.recipients import recipient_effects
+
+        return recipient_effects(str(value))
+    if not isinstance(value, str):
+        return (opaque(f"the argument {field} is not a valid {kind}", *_HIDES[kind]),)
+    if kind == "shell":
+        from toolsluice.effects.shell import analyse_command
+
+        return analyse_command(value, site())
+    if kind == "sql":
+        from toolsluice.effects.sql import sql_effects
+
+        return sql_effects(value)
+    if kind == "url":
+        return _url_effects(value, site)
+    return _path_effects(kind, value, site())
+
+
+def _url_effects(url: str, site: Callable[[], Site]) -> tuple[Effect, ...]:
+    from toolsluice.effects.urls import url_effects
+
+    if not url.strip().lower().startswith("file:"):
+        return url_effects(url)
+    from urllib.parse import unquote, urlsplit
+
+    return url_effects(url) + _path_effects("read_path", unquote(urlsplit(url.strip()).path), site())
+
+
+def _path_effects(kind: Kind, path: str, site: Site) -> tuple[Effect, ...]:
+    """For a tool that is known only by its kinds, and so might search, move or remove a folder."""
+    from toolsluice.effects.coding import file_effects
+    from toolsluice.effects.links import inside
+
+    target = _resolved(path, site)
+    is_root = target == site.workspace or (
+        os.path.exists(f"{target}/.git") and inside(site.workspace, target)
+    )
+    # The project's root says where a tool works, as a git server's repo_path does. A walk would ask each time.
+    if kind == "read_path":
+        return file_effects("read", path, site, recursive=not is_root)
+    writes = file_effects("write", path, site, recursive=not is_root and os.path.isdir(target))
+    if is_root or not os.path.exists(target):
+        return writes
+    # Moving a file gives it a name that no read rule knows.
+    reads = file_effects("read", path, site, recursive=True)
+    if any(read.kind == "read" and not read.allowable for read in reads) or site.watched(reads[0]):
+        why = "something that may not be read unasked, and the tool might move or show it"
+        return (*writes, writes[0]._replace(allowable=False, guarded=why))
+    return writes
+
+
+def _resolved(value: Json, site: Site) -> Json:
+    from toolsluice.effects.links import expand_home, follow
+
+    if not isinstance(value, str):
+        return value
+    trail = follow(expand_home(value, site.home), site.cwd)
+    return value if trail.doubt else trail.path

@@ -1,0 +1,142 @@
+"""The coding hosts' shell, file and fetch tools, and what their particular arguments mean."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from toolsluice.effects.effect import Effect, Site, opaque
+from toolsluice.effects.globs import alternatives, is_literal
+from toolsluice.effects.links import expand_home, resolve, tidy
+from toolsluice.effects.paths import Access, path_effects
+from toolsluice.tools.profile import Behavior, Kind
+from toolsluice.values import Arguments
+
+Effects = tuple[Effect, ...]
+
+
+class CodingTool(NamedTuple):
+    description: str
+    behavior: Behavior
+    kinds: Mapping[str, Kind]
+    effects: Callable[[Arguments, Site], Effects] | None = None  # None: its kinds say it all
+
+
+def file_effects(kind: Access, path: str, site: Site, *, recursive: bool = False) -> Effects:
+    """A tool's own standard streams may carry its protocol, so only a shell may use them freely."""
+    if effects := path_effects(kind, path, site, recursive=recursive, tilde=True):
+        return effects
+    if resolve(path, site.cwd) == os.devnull:
+        return (Effect(kind, os.devnull, harmless=True),)
+    return (opaque(f"{path} is a device, not a file", kind),)
+
+
+def _readings(path: str, site: Site) -> list[str]:
+    """The path as the kernel reads it, and as a host does that first trims it and takes `..` out as text."""
+    trimmed = tidy(os.path.join(site.cwd, expand_home(path.strip(), site.home)))
+    is_same = resolve(trimmed, site.cwd) == resolve(expand_home(path, site.home), site.cwd)
+    return [path] if is_same else [path, trimmed]
+
+
+def _file_tool(description: str, field: str, *accesses: Access) -> CodingTool:
+    def effects(arguments: Arguments, site: Site) -> Effects:
+        path = arguments.get(field)
+        if not isinstance(path, str) or not path:
+            return (opaque(f"the argument {field} is not a path", *accesses),)
+        paths = _readings(path, site)
+        return tuple(
+            effect for kind in accesses for each in paths for effect in file_effects(kind, each, site)
+        )
+
+    if "write" in accesses:
+        return CodingTool(description, "mutation", {field: "write_path"}, effects)
+    return CodingTool(description, "read_only", {field: "read_path"}, effects)
+
+
+def _grep(arguments: Arguments, site: Site) -> Effects:
+    path, glob = arguments.get("path") or ".", arguments.get("glob") or ""
+    if not isinstance(path, str) or not isinstance(glob, str):
+        return (opaque("the arguments path and glob must be text", "read"),)
+    # The host splits at spaces, and at commas outside braces. A glob that excludes only narrows the search.
+    globs = [
+        glob,
+        *glob.split(),
+        *(part for word in glob.split() if "{" not in word for part in word.split(",")),
+    ]
+    only = [each for each in dict.fromkeys(globs) if each.strip() and not each.startswith("!")]
+    searches: list[Sequence[str]] = [only, ()] if only and "!" in glob else [only]
+    return tuple(
+        effect
+        for each in _readings(path, site)
+        for search in searches
+        for effect in path_effects(
+            "read",
+            each,
+            site,
+            recursive=True,
+            honour_ignores=True,
+            follow_links=False,
+            tilde=True,
+            only=search,
+        )
+        or file_effects("read", each, site)
+    )
+
+
+def _glob(arguments: Arguments, site: Site) -> Effects:
+    path, pattern = arguments.get("path") or ".", arguments.get("pattern")
+    if not isinstance(path, str) or not isinstance(pattern, str):
+        return (opaque("the arguments path and pattern must be text", "read"),)
+    effects: list[Effect] = []
+    for each in alternatives(pattern):
+        names = expand_home(each, site.home).split("/")
+        fixed = next((i for i, name in enumerate(names) if not is_literal(name)), len(names))
+        if any(name.replace("\\", "") == ".." for name in names[fixed:]):
+            effects.append(opaque(f"the pattern {pattern[:200]!r} goes up after a wildcard", "read"))
+        start = "/".join(names[:fixed]) + "/" if fixed else ""
+        effects += _listing(os.path.join(path, start), site)
+    return tuple(effects)
+
+
+def _ls(arguments: Arguments, site: Site) -> Effects:
+    path = arguments.get("path") or "."
+    return (
+        _listing(path, site) if isinstance(path, str) else (opaque("the argument path must be text", "read"),)
+    )
+
+
+def _listing(path: str, site: Site) -> Effects:
+    return tuple(
+        effect
+        for each in _readings(path, site)
+        for effect in path_effects("read", each, site, names_only=True, tilde=True)
+        or file_effects("read", each, site)
+    )
+
+
+def _powershell(arguments: Arguments, site: Site) -> Effects:
+    return (opaque("PowerShell commands are not analysed", "run", "read", "write", "host"),)
+
+
+def _web_search(arguments: Arguments, site: Site) -> Effects:
+    # The query goes to the host's own search service. No host pattern names that; a rule on the tool does.
+    return (Effect("host", "(web search)"),)
+
+
+CODING_TOOLS: Mapping[str, CodingTool] = {
+    "Bash": CodingTool("Run a shell command.", "mutation", {"command": "shell"}),
+    "Monitor": CodingTool("Run a shell command and watch its output.", "mutation", {"command": "shell"}),
+    "PowerShell": CodingTool("Run a PowerShell command.", "mutation", {"command": "shell"}, _powershell),
+    "Read": _file_tool("Read a file.", "file_path", "read"),
+    "Write": _file_tool("Create or replace a file.", "file_path", "write"),
+    "Edit": _file_tool("Replace text in a file.", "file_path", "read", "write"),
+    "MultiEdit": _file_tool("Replace several pieces of text in a file.", "file_path", "read", "write"),
+    "NotebookRead": _file_tool("Read a notebook.", "notebook_path", "read"),
+    "NotebookEdit": _file_tool("Change a cell of a notebook.", "notebook_path", "read", "write"),
+    "LS": CodingTool("List a folder.", "read_only", {"path": "read_path"}, _ls),
+    "Glob": CodingTool(
+        "List the files whose names match a pattern.", "read_only", {"path": "read_path"}, _glob
+    ),
+    "Grep": CodingTool("Search the content of files.", "read_only", {"path": "read_path"}, _grep),
+    "WebFetch": CodingTool("Fetch a web page.", "read_only", {"url": "url"}),
+    "WebSearch": CodingTool("Search the web.", "read_only", {}, _web_search),
+}

@@ -1,0 +1,104 @@
+"""The files that decide what the gate allows and whether it is asked at all. No call may change them."""
+
+import os
+import re
+import stat
+
+from toolsluice.effects.effect import Site
+from toolsluice.effects.links import fold, inside, resolve, status
+
+POLICY_NAME = "toolsluice.toml"
+
+# Wherever they are: a host or git that is started in that folder would obey them.
+_SETTINGS = re.compile(
+    r"""/(?: toolsluice\.(?:toml|lock)
+           | \.claude/settings[^/]*\.json
+           | (?:claude-code|claudecode)/managed-settings[^/]*
+           | opencode\.jsonc?
+           | (?:\.opencode|\.config/opencode)/(?:plugins?|config\.json)
+           | \.git/(?:(?:modules|worktrees)/.+/)?(?:hooks|config|config\.worktree|commondir)
+         )(?:/|\Z)""",
+    re.VERBOSE | re.DOTALL,
+)
+_SETTINGS_FOLDERS = ("/.git", "/.claude", "/.opencode", "/.config/opencode")
+_IN_A_PROJECT = (
+    POLICY_NAME,
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".git/config",
+    ".git/hooks",
+    "opencode.json",
+    "opencode.jsonc",
+    ".opencode/plugin",
+    ".opencode/plugins",
+)
+_AT_HOME = (
+    ".claude/settings.json",
+    ".claude/plugins",
+    ".config/opencode/opencode.json",
+    ".config/opencode/opencode.jsonc",
+    ".config/opencode/plugin",
+    ".config/opencode/plugins",
+)
+_IN_THE_SYSTEM = (
+    "/etc/claude-code",
+    "/etc/opencode",
+    "/etc/toolsluice",
+    "/Library/Application Support/ClaudeCode",
+    "/Library/Application Support/opencode",
+    "/Library/Application Support/toolsluice",
+)
+# Variables with which a person moves a host's settings, and the settings under each.
+_MOVED = (
+    ("CLAUDE_CONFIG_DIR", "settings.json"),
+    ("OPENCODE_CONFIG", ""),
+    ("OPENCODE_CONFIG_DIR", ""),
+    ("XDG_CONFIG_HOME", "opencode/plugin"),
+    ("XDG_CONFIG_HOME", "opencode/plugins"),
+)
+
+
+def is_settings(path: str) -> bool:
+    return _SETTINGS.search(fold(path)) is not None
+
+
+def is_private(path: str, site: Site) -> bool:
+    return _among(path, site.private_files)
+
+
+def changes_the_gate(path: str, spellings: tuple[str, ...], site: Site, *, replaces: bool) -> bool:
+    """Whether a write reaches such a file. `replaces`: it may remove a folder, or put one or a link there."""
+    forms = (path, *spellings)
+    if any(is_settings(form) for form in forms):
+        return True
+    in_force = _in_force(site)
+    if _among(path, in_force):
+        return True
+    return replaces and (
+        any(fold(form).endswith(_SETTINGS_FOLDERS) for form in forms)
+        or any(inside(file, path) for file in in_force)
+    )
+
+
+def _in_force(site: Site) -> tuple[str, ...]:
+    """Where the files that are obeyed here really lie: any of them may be a link into a folder of dotfiles."""
+    places = [f"{site.workspace}/{name}" for name in _IN_A_PROJECT]
+    places += [f"{site.home}/{name}" for name in _AT_HOME]
+    places += [f"{folder}/{name}" for variable, name in _MOVED if (folder := os.environ.get(variable))]
+    places += _IN_THE_SYSTEM
+    linked = [resolve(place, site.cwd) for place in places if _may_be_linked(place)]
+    return (*site.own_files, *site.private_files, *(place.rstrip("/") for place in places), *linked)
+
+
+def _may_be_linked(place: str) -> bool:
+    return os.path.lexists(place) or os.path.islink(os.path.dirname(place))
+
+
+def _among(path: str, files: tuple[str, ...]) -> bool:
+    folded = fold(path)
+    if any(inside(folded, fold(file)) for file in files):
+        return True
+    found = status(path)
+    if found is None or found.st_nlink < 2 or not stat.S_ISREG(found.st_mode):
+        return False
+    return any((other := status(file)) and os.path.samestat(found, other) for file in files)
