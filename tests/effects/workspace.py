@@ -90,7 +90,7 @@ LINKS = {
 
 
 def make_workspace(folder):
-    """Build FOLDER/work, a git repository with its toolsluice.toml, and FOLDER/work-evil. Returns the first."""
+    """Build FOLDER/work, a git repository with a policy, and FOLDER/work-evil. Returns the first."""
     work = Path(folder).resolve() / "work"
     (work / "src/links").mkdir(parents=True)
     for name, text in FILES.items():

@@ -1,6 +1,5 @@
 """From a call's arguments to its effects, by the kinds that the tool declares for them."""
 
-import os
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import NamedTuple
@@ -66,13 +65,15 @@ def _analyse(
             if not values and profile.effects_only:
                 effects.append(opaque(f"the argument {field} is missing", *_HIDES[kind]))
             for value in values:
-                effects += _value_effects(field, kind, value, site)
+                effects += _value_effects(profile, field, kind, value, site)
         if kind in ("read_path", "write_path"):
             arguments = replace_at(arguments, field, lambda value: _resolved(value, site()))
     return effects, arguments
 
 
-def _value_effects(field: str, kind: Kind, value: Json, site: Callable[[], Site]) -> tuple[Effect, ...]:
+def _value_effects(
+    profile: Profile, field: str, kind: Kind, value: Json, site: Callable[[], Site]
+) -> tuple[Effect, ...]:
     is_number = isinstance(value, int | float | Decimal) and not isinstance(value, bool)
     if kind == "amount" and (is_number or isinstance(value, str)):
         return (Effect("pay", str(value)),)
@@ -87,12 +88,20 @@ def _value_effects(field: str, kind: Kind, value: Json, site: Callable[[], Site]
 
         return analyse_command(value, site())
     if kind == "sql":
-        from toolsluice.effects.sql import sql_effects
-
-        return sql_effects(value)
+        return _sql_effects(value)
     if kind == "url":
         return _url_effects(value, site)
-    return _path_effects(kind, value, site())
+    from toolsluice.effects.file_arguments import argument_effects
+
+    return argument_effects("read" if kind == "read_path" else "write", value, site(), profile.name, field)
+
+
+def _sql_effects(text: str) -> tuple[Effect, ...]:
+    try:
+        from toolsluice.effects.sql import sql_effects
+    except ModuleNotFoundError:
+        return (opaque("SQL, which is analysed only with sqlglot: install the extra toolsluice[sql]"),)
+    return sql_effects(text)
 
 
 def _url_effects(url: str, site: Callable[[], Site]) -> tuple[Effect, ...]:
@@ -102,30 +111,9 @@ def _url_effects(url: str, site: Callable[[], Site]) -> tuple[Effect, ...]:
         return url_effects(url)
     from urllib.parse import unquote, urlsplit
 
-    return url_effects(url) + _path_effects("read_path", unquote(urlsplit(url.strip()).path), site())
+    from toolsluice.effects.file_arguments import file_effects
 
-
-def _path_effects(kind: Kind, path: str, site: Site) -> tuple[Effect, ...]:
-    """For a tool that is known only by its kinds, and so might search, move or remove a folder."""
-    from toolsluice.effects.coding import file_effects
-    from toolsluice.effects.links import inside
-
-    target = _resolved(path, site)
-    is_root = target == site.workspace or (
-        os.path.exists(f"{target}/.git") and inside(site.workspace, target)
-    )
-    # The project's root says where a tool works, as a git server's repo_path does. A walk would ask each time.
-    if kind == "read_path":
-        return file_effects("read", path, site, recursive=not is_root)
-    writes = file_effects("write", path, site, recursive=not is_root and os.path.isdir(target))
-    if is_root or not os.path.exists(target):
-        return writes
-    # Moving a file gives it a name that no read rule knows.
-    reads = file_effects("read", path, site, recursive=True)
-    if any(read.kind == "read" and not read.allowable for read in reads) or site.watched(reads[0]):
-        why = "something that may not be read unasked, and the tool might move or show it"
-        return (*writes, writes[0]._replace(allowable=False, guarded=why))
-    return writes
+    return url_effects(url) + file_effects("read", unquote(urlsplit(url.strip()).path), site())
 
 
 def _resolved(value: Json, site: Site) -> Json:

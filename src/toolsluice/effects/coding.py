@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from toolsluice.effects.effect import Effect, Site, opaque
+from toolsluice.effects.file_arguments import file_effects
 from toolsluice.effects.globs import alternatives, is_literal
 from toolsluice.effects.links import expand_home, resolve, tidy
 from toolsluice.effects.paths import Access, path_effects
@@ -19,15 +20,6 @@ class CodingTool(NamedTuple):
     behavior: Behavior
     kinds: Mapping[str, Kind]
     effects: Callable[[Arguments, Site], Effects] | None = None  # None: its kinds say it all
-
-
-def file_effects(kind: Access, path: str, site: Site, *, recursive: bool = False) -> Effects:
-    """A tool's own standard streams may carry its protocol, so only a shell may use them freely."""
-    if effects := path_effects(kind, path, site, recursive=recursive, tilde=True):
-        return effects
-    if resolve(path, site.cwd) == os.devnull:
-        return (Effect(kind, os.devnull, harmless=True),)
-    return (opaque(f"{path} is a device, not a file", kind),)
 
 
 def _readings(path: str, site: Site) -> list[str]:
@@ -63,7 +55,8 @@ def _grep(arguments: Arguments, site: Site) -> Effects:
         *(part for word in glob.split() if "{" not in word for part in word.split(",")),
     ]
     only = [each for each in dict.fromkeys(globs) if each.strip() and not each.startswith("!")]
-    searches: list[Sequence[str]] = [only, ()] if only and "!" in glob else [only]
+    # A tool that does not split may take it all for one exclusion, and search everything else.
+    searches: list[Sequence[str]] = [only, ()] if only and glob.startswith("!") else [only]
     return tuple(
         effect
         for each in _readings(path, site)
@@ -118,7 +111,7 @@ def _powershell(arguments: Arguments, site: Site) -> Effects:
 
 
 def _web_search(arguments: Arguments, site: Site) -> Effects:
-    # The query goes to the host's own search service. No host pattern names that; a rule on the tool does.
+    # The query goes to the host's own search service. Only `*` or a rule on the tool matches it.
     return (Effect("host", "(web search)"),)
 
 

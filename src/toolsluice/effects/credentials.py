@@ -8,6 +8,7 @@ _NAMES = frozenset(
     {".netrc", "_netrc", ".pgpass", ".git-credentials", ".pypirc", ".vault-token", ".credentials.json"}
 )
 _KEY_NAMES = ("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519")
+_NOT_KEYS = (".pub", ".md", ".py", ".js", ".ts", ".go", ".rs", ".c", ".h")
 _KEY_ENDINGS = (".pem", ".key", ".p12", ".pfx", ".ppk")
 _EXAMPLES = frozenset({"example", "examples", "sample", "template", "tmpl", "dist"})
 _PLACES = (
@@ -30,7 +31,7 @@ def is_credential_name(name: str) -> bool:
     if name.startswith(".env.") or name.endswith(".env"):
         return _EXAMPLES.isdisjoint(name.split("."))
     if name.startswith(_KEY_NAMES):
-        return not name.endswith(".pub")
+        return not name.endswith(_NOT_KEYS)
     return name in _NAMES or name.endswith(_KEY_ENDINGS)
 
 

@@ -65,7 +65,8 @@ def _read(path: str, above_root: bool) -> list[_Line]:
         return []
     try:
         with open(path, encoding="utf-8", newline="\n") as file:
-            texts = [text.rstrip() for text in file]
+            # Older ripgreps lose the line after a byte-order mark, so there only a `!` counts.
+            texts = [text.rstrip().replace("\ufeff!", "!") for text in file]
         lines = [line for text in texts if text and text[0] != "#" for line in _parse(text, above_root)]
     except (OSError, ValueError):
         return [_Line(".*", ignores=False)]  # it might hold a `!` line for any file

@@ -102,7 +102,7 @@ def _under(
             if count > MAX_ENTRIES:
                 yield opaque(f"{top.target} holds more than {MAX_ENTRIES:,} files", top.kind)
                 return
-            if entry is None or (top.kind == "read" and entry.is_symlink() and not follow_links):
+            if entry is None or (top.kind == "read" and not _has_content(entry, follow_links)):
                 continue
             effect = _reached(entry, root, site, follow_links)
             if stop := _obstacle(effect, top, site, crowded=listed >= MAX_LISTED):
@@ -113,6 +113,10 @@ def _under(
                 yield effect
             if effect.recursive and not any(inside(effect.target, each.target) for each in roots):
                 roots.append(effect)
+
+
+def _has_content(entry: os.DirEntry[str], follow_links: bool) -> bool:
+    return follow_links if entry.is_symlink() else not entry.is_dir()
 
 
 def _reached(entry: os.DirEntry[str], root: Effect, site: Site, follow_links: bool) -> Effect:
@@ -135,7 +139,7 @@ def _obstacle(effect: Effect, top: Effect, site: Site, *, crowded: bool) -> Effe
         if path.endswith(f"/{POLICY_NAME}"):
             return effect._replace(protected=True)
         why = "which configures git or a coding agent"
-    elif effect.protected or path in site.private_files:
+    elif effect.protected or any(inside(path, file) for file in site.private_files):
         why = "which is the gate's own"
     elif site.watched(effect):
         why = "which a rule names"

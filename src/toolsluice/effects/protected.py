@@ -81,13 +81,21 @@ def changes_the_gate(path: str, spellings: tuple[str, ...], site: Site, *, repla
 
 
 def _in_force(site: Site) -> tuple[str, ...]:
-    """Where the files that are obeyed here really lie: any of them may be a link into a folder of dotfiles."""
+    """Where the files that are obeyed here really lie: each may be a link into a folder of dotfiles."""
     places = [f"{site.workspace}/{name}" for name in _IN_A_PROJECT]
     places += [f"{site.home}/{name}" for name in _AT_HOME]
     places += [f"{folder}/{name}" for variable, name in _MOVED if (folder := os.environ.get(variable))]
-    places += _IN_THE_SYSTEM
+    places += [*_IN_THE_SYSTEM, *_linked_hooks(site.workspace)]
     linked = [resolve(place, site.cwd) for place in places if _may_be_linked(place)]
     return (*site.own_files, *site.private_files, *(place.rstrip("/") for place in places), *linked)
+
+
+def _linked_hooks(workspace: str) -> list[str]:
+    try:
+        with os.scandir(f"{workspace}/.git/hooks") as hooks:
+            return [hook.path for hook in hooks if hook.is_symlink()]
+    except OSError:
+        return []
 
 
 def _may_be_linked(place: str) -> bool:

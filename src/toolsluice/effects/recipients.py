@@ -12,7 +12,7 @@ _ADDRESS = r"""[^\s\x00-\x1f"(),:;<>@\[\]\\]++@[^\s\x00-\x1f"(),:;<>@\[\]\\]++""
 _DISPLAY_NAME = rf"""(?:{_QUOTED}|\([^\x00-\x1f"()<>@,;\\]*+\)|[^\x00-\x1f"(),:;<>@\[\]\\])*+"""
 _MAILBOX = re.compile(rf"{_DISPLAY_NAME}<({_ADDRESS})>|({_ADDRESS})")
 _ITEM = re.compile(rf"(?:{_QUOTED}|[^,;])++")
-_HANDLE = re.compile(r'@?[^\x00-\x1f"<>@＠﹫]+')  # a telephone number, a channel, an account
+_HANDLE = re.compile(r'@[\w.-]+|[^\x00-\x1f"<>@＠﹫]+')  # a telephone number, a channel, an account
 _SEPARATORS = re.compile(r"""[\s\x00-\x1f"(),:;<>\[\]\\?=]+""")
 
 

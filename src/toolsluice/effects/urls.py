@@ -66,7 +66,7 @@ def _readings(url: str) -> list[Effect]:
     rest = _SCHEME.sub("", re.sub(r"[\t\r\n]", "", url).strip("".join(map(chr, range(33))))).lstrip("/\\")
     authority = re.split(r"[/?#]", rest, maxsplit=1)[0]
     pieces = [piece for piece in re.split(r"[\\@\s\x00;]", unquote(authority)) if piece]
-    effects = []
+    effects: list[Effect] = []
     for piece in dict.fromkeys(pieces[:_MAX_READINGS] + pieces[-1:]):
         if found := _HOST_AND_PORT.match(piece):
             effects += host_effects(found[1], int(found[2]) if found[2] else None)

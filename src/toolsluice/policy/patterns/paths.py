@@ -56,7 +56,7 @@ class PathPatterns:
         return _either(regexes + [fold(regex) for regex in regexes if not regex.isascii()], re.IGNORECASE)
 
     def _add(self, pattern: str) -> None:
-        text = expand_home(pattern, self._home) if pattern.startswith("~") else pattern
+        text = expand_home(pattern, self._home)
         names = [name for name in text.split("/") if name not in ("", ".")]
         is_bare = "/" not in text.rstrip("/") and text.rstrip("/") not in ("", ".", "..")
         fixed = next((i for i, name in enumerate(names) if not is_literal(name)), len(names))
