@@ -15,7 +15,7 @@ from toolsluice.tools.kinds import KIND_KEYWORD
 from toolsluice.tools.limits import Limits
 from toolsluice.tools.nodes import Graph, Node, possible
 from toolsluice.tools.parsing import Validated, read
-from toolsluice.tools.places import HIDDEN, argument_defaults, marked_paths, nodes_at, types_at
+from toolsluice.tools.places import HIDDEN, argument_defaults, fill_defaults, marked_paths, nodes_at, types_at
 from toolsluice.tools.profile import KINDS, Kind
 from toolsluice.tools.shapes import shape_of
 from toolsluice.tools.validation import Validator
@@ -48,6 +48,7 @@ class Contract:
                 raise RegistryError('the root must have "type": "object"')
             marks = marked_paths(root)
         self.kinds: dict[str, Kind] = {**_marked_kinds(marks, kinds), **kinds}
+        self._nested_kinds = python is not None and any("." in path for path in self.kinds)
         self.defaults = argument_defaults(root)
         everything = shape_of(possible([root]), root=True)
         self.is_argument: Callable[[str], bool] = everything.allows
@@ -60,6 +61,8 @@ class Contract:
         with _reading("output"):
             self._output = None if output is None else Validator(output)
             hidden = marked_paths(self._output.graph.root, only=HIDDEN) if self._output else {}
+            if python and python.output_schema and python.output_schema != output:
+                hidden |= marked_paths(Graph(python.output_schema).root, only=HIDDEN)
         self.hidden_output = frozenset(hidden)
 
     def _plan_numbers(self, decimals: list[str]) -> None:
@@ -115,6 +118,8 @@ class Contract:
     def bind(self, arguments: Arguments, today: Callable[[], datetime]) -> Arguments:
         if self._python and self._python.defaults:
             arguments = self._python.with_defaults(arguments)
+        if self._nested_kinds:
+            arguments = fill_defaults(self._strict.shape, arguments)
         if not (self._dates or self._numbers):
             return arguments
         bound = declared = bind_values(arguments, self._dates, self._numbers, today)
@@ -132,7 +137,8 @@ class Contract:
         return self._python.build(values, self.kinds) if self._python else values
 
     def dump(self, value: object) -> Json:
-        plain = to_json(value)
+        # Declared fields are masked later, by path. Without any, this is the last place that sees types.
+        plain = to_json(value, hide=not self.hidden_output)
         if self._output and (problems := self._output.output_problems(plain)):
             raise InvalidOutput(
                 "The output does not fit the tool's schema: " + "; ".join(problems[:5])[:1000]

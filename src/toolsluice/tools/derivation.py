@@ -5,6 +5,7 @@ import inspect
 import re
 from collections.abc import Mapping
 from copy import deepcopy
+from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, create_model
@@ -147,6 +148,23 @@ class PythonTypes:
         if isinstance(restored, bytes) and value.startswith(BINARY_PREFIX):
             return base64.b64decode(value.removeprefix(BINARY_PREFIX))
         return restored
+
+
+@lru_cache(maxsize=1024)
+def hidden_fields(kind: type) -> frozenset[str]:
+    """For a model or dataclass that turns up where the return annotation did not announce it."""
+    try:
+        adapter: TypeAdapter[Any] = TypeAdapter(kind)
+        schema = adapter.json_schema(mode="serialization", schema_generator=_Generator)
+        return frozenset(marked_paths(Graph(schema).root, only=HIDDEN))
+    except (PydanticUserError, SchemaError, NameError, RegistryError):
+        # No schema to go by: the text of each annotation has to do.
+        written = {
+            name: hint for base in kind.__mro__ for name, hint in inspect.get_annotations(base).items()
+        }
+        return frozenset(
+            n for n, hint in written.items() if re.search("Secret|Sensitive|KindMark", str(hint))
+        )
 
 
 def _output(signature: Signature) -> tuple[TypeAdapter[Any] | None, Schema | None]:

@@ -1,6 +1,6 @@
 """Field paths such as `lines.price`: dots descend, lists are transparent, and `*` is any key of a map.
 
-A key that itself contains dots is reached by the same spelling, at any level.
+A key that itself contains dots is reached by the same spelling, at any level. The empty path is the whole.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -28,7 +28,7 @@ def values_at(value: Json, path: str | None) -> Iterator[Json]:
     if isinstance(value, list):
         for item in value:
             yield from values_at(item, path)
-    elif path is None:
+    elif not path:
         yield value
     elif isinstance(value, dict):
         for key, rest in steps(value, path):
@@ -39,7 +39,7 @@ def replace_at(value: Json, path: str | None, change: Callable[[Json], Json]) ->
     """`value` with `change` applied to all that `values_at` gives. The original is left as it was."""
     if isinstance(value, list):
         return [replace_at(item, path, change) for item in value]
-    if path is None:
+    if not path:
         return change(value)
     if not isinstance(value, dict):
         return value

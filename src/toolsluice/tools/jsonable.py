@@ -5,10 +5,11 @@ import enum
 import math
 import os
 import sys
-from collections.abc import Mapping, MappingView, Sequence, Set
+from collections.abc import ItemsView, KeysView, Mapping, Sequence, Set, ValuesView
 from decimal import Decimal
 from typing import Any
 
+from toolsluice.tools.fields import replace_at
 from toolsluice.values import Json, number
 
 BINARY_PREFIX = "data:application/octet-stream;base64,"
@@ -20,8 +21,11 @@ class InvalidOutput(Exception):
     """A value is not JSON, or not what the tool declared. The message holds no part of it."""
 
 
-def to_json(value: object, depth: int = 0) -> Json:
-    """A copy of `value` with exact numbers. Raises InvalidOutput for what has no JSON form."""
+def to_json(value: object, depth: int = 0, hide: bool = False) -> Json:
+    """A copy of `value` with exact numbers. Raises InvalidOutput for what has no JSON form.
+
+    With `hide`, the Secret and Sensitive fields of the models and dataclasses in it are masked.
+    """
     if type(value) is str:
         return (
             value if value.isascii() else value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
@@ -32,12 +36,12 @@ def to_json(value: object, depth: int = 0) -> Json:
         raise InvalidOutput(f"The value is nested more than {_DEPTH} levels deep, or contains itself.")
     depth += 1
     if type(value) is dict:
-        fields = {_key(key): to_json(item, depth) for key, item in value.items()}
+        fields = {_key(key): to_json(item, depth, hide) for key, item in value.items()}
         if len(fields) != len(value):
             raise InvalidOutput("Two keys of a mapping are the same as text.")
         return fields
     if type(value) is list:
-        return [to_json(item, depth) for item in value]
+        return [to_json(item, depth, hide) for item in value]
     if isinstance(value, (float, Decimal)):
         return _number(value)
     try:
@@ -46,7 +50,13 @@ def to_json(value: object, depth: int = 0) -> Json:
         raise
     except Exception as error:  # the value's own code: a serializer, a property, a lazy collection
         raise InvalidOutput(f"A {type(value).__name__} could not be turned into JSON.") from error
-    return to_json(simpler, depth)
+    plain = to_json(simpler, depth, hide)
+    if hide and (hasattr(value, "__pydantic_serializer__") or hasattr(value, "__dataclass_fields__")):
+        from toolsluice.tools.derivation import hidden_fields
+
+        for path in hidden_fields(value.__class__):
+            plain = replace_at(plain, path, lambda item: None if item is None else "[hidden]")
+    return plain
 
 
 def _key(key: object) -> str:
@@ -97,8 +107,8 @@ def _collection(value: Any) -> object:
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping) or (isinstance(value, Sequence) and hasattr(value, "keys")):  # sqlite3.Row
         return dict(value)
-    if isinstance(value, Sequence | MappingView):
-        return list(value)  # type: ignore[call-overload]
+    if isinstance(value, Sequence | KeysView | ValuesView | ItemsView):
+        return list(value)
     if isinstance(value, Set):
         return sorted(value, key=repr)
     if hasattr(value, "__next__") or hasattr(value, "__await__") or isinstance(value, int):

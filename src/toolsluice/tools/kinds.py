@@ -10,7 +10,7 @@ KIND_KEYWORD = "x-toolsluice-kind"
 
 
 class KindMark:
-    """Marks a field in the schema that pydantic derives, so kinds are found wherever pydantic finds fields."""
+    """Marks a field in pydantic's schema, so that a kind is found wherever pydantic finds a field."""
 
     def __init__(self, kind: Kind) -> None:
         self.kind = kind
@@ -34,7 +34,6 @@ Secret: TypeAlias = Annotated[str, KindMark("secret")]
 Sensitive: TypeAlias = Annotated[T, KindMark("sensitive")]
 
 # `Annotated[str, Secret]` must mean what `Secret` means: pydantic would pass over it in silence.
-for _alias in (Shell, ReadPath, WritePath, Url, Recipient, Amount, Date, Sql, Secret, Sensitive):
-    vars(_alias)["__get_pydantic_json_schema__"] = vars(_alias)["__metadata__"][
-        0
-    ].__get_pydantic_json_schema__
+_ALIASES: tuple[Any, ...] = (Shell, ReadPath, WritePath, Url, Recipient, Amount, Date, Sql, Secret, Sensitive)
+for _alias in _ALIASES:
+    _alias.__get_pydantic_json_schema__ = _alias.__metadata__[0].__get_pydantic_json_schema__

@@ -17,6 +17,10 @@ class Example(NamedTuple):
     arguments: Arguments | None = None
 
 
+# The arguments of an example that is only a request: the tool is to be called, with nothing said of how.
+UNSTATED: Arguments = {}
+
+
 class Options(TypedDict, total=False):
     """The keywords that `@tool`, `Tool.from_schema` and `Tool.replace` share."""
 
@@ -77,7 +81,7 @@ def _kinds(value: object) -> bool:
 
 def _example(value: object) -> Example:
     if isinstance(value, str):  # a request with no call would say the opposite of what a bare one means
-        return Example(value, {})
+        return Example(value, UNSTATED)
     if isinstance(value, Mapping) and "request" in value and value.keys() <= {"request", "arguments"}:
         value = (value["request"], value.get("arguments"))
     if (

@@ -8,7 +8,8 @@ from toolsluice.tools.fields import steps
 from toolsluice.tools.kinds import KIND_KEYWORD
 from toolsluice.tools.nodes import Node, closure, possible
 from toolsluice.tools.profile import KINDS
-from toolsluice.tools.shapes import shape_of
+from toolsluice.tools.shapes import Shape, shape_of
+from toolsluice.values import Json
 
 HIDDEN = frozenset({"secret", "sensitive"})
 _MARKS = frozenset({*KINDS, "decimal"})
@@ -46,13 +47,13 @@ def types_at(nodes: Iterable[Node]) -> set[str]:
 
 
 def marked_paths(root: Node, only: frozenset[str] = _MARKS) -> dict[str, set[str]]:
-    """The marks at each path. The root's own are under `*`."""
+    """The marks at each path. The root's own are under the empty path."""
     paths: dict[str, set[str]] = {}
     if _marks_below([root]) & only:
         for count, (path, marks) in enumerate(_walk([root], (), frozenset(), only)):
             if count > _MOST_PATHS:
                 raise RegistryError(f"more than {_MOST_PATHS} fields have a kind")
-            paths.setdefault(".".join(path) or "*", set()).update(marks)
+            paths.setdefault(".".join(path), set()).update(marks)
     return paths
 
 
@@ -114,3 +115,23 @@ def argument_defaults(root: Node) -> dict[str, object]:
             if isinstance(written, dict) and "default" in written:
                 defaults[name] = written["default"]
     return defaults
+
+
+def fill_defaults(shape: Shape, value: Json) -> Json:
+    """A copy of `value` with the defaults of the fields that have effects, at any depth.
+
+    Other nested defaults stay out, since a model that is a patch must know which fields were set.
+    """
+    if not (shape.nodes and isinstance(value, dict | list)):
+        return value
+    shape = shape.settled(value)
+    if isinstance(value, list):
+        return [fill_defaults(shape.item(index), item) for index, item in enumerate(value)]
+    filled = dict(value)
+    for node in shape.nodes:
+        for name, field in node.properties.items():
+            written = node.graph.document.origins.get(id(field.schema), {})
+            absent = name not in filled and written.get("default") is not None
+            if absent and _marks_below([field]) - HIDDEN - {"date", "decimal"}:
+                filled[name] = written["default"]
+    return {name: fill_defaults(shape.field(name), item) for name, item in filled.items()}

@@ -10,7 +10,7 @@ from toolsluice.errors import Refusal, RegistryError
 from toolsluice.tools.hooks import Hook
 from toolsluice.tools.jsonable import InvalidOutput
 from toolsluice.tools.limits import Limits
-from toolsluice.tools.metadata import DEFAULTS, Example, Options, checked
+from toolsluice.tools.metadata import DEFAULTS, UNSTATED, Example, Options, checked
 from toolsluice.tools.open_contract import OpenContract
 from toolsluice.tools.parsing import Validated
 from toolsluice.tools.profile import Behavior, Kind, Profile, Risk
@@ -97,7 +97,7 @@ class Tool:
                 raise RegistryError(f'key: there is no argument "{name}"')
         for example in self.examples:
             try:
-                if example.arguments:
+                if example.arguments is not None and example.arguments is not UNSTATED:
                     self.validate(example.arguments, Limits())
             except Refusal as refusal:
                 why = " ".join(refusal.message.splitlines()[1:-1]) or refusal.message

@@ -1,5 +1,6 @@
 """Holds arguments to a schema: unknown fields are refused, and only what has one meaning is repaired."""
 
+from collections.abc import Iterable
 from decimal import Decimal
 
 from toolsluice.errors import Refusal
@@ -48,7 +49,8 @@ def _conform(shape: Shape, value: Json) -> bool:
     is_object = type(value) is dict
     if is_object and not (value.keys() <= shape.known.keys() or all(map(shape.allows, value))):
         return False
-    for key, item in value.items() if is_object else enumerate(value):
+    entries: Iterable[tuple[Json, Json]] = value.items() if is_object else enumerate(value)
+    for key, item in entries:
         if type(item) in _NEEDS_NO_LOOK:
             continue
         inner = shape.field(key) if is_object else shape.item(key)
