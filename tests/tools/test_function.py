@@ -103,6 +103,19 @@ def test_text_that_may_be_a_word_is_never_read_as_a_date_or_number():
     assert call(remind, {"when": "2026-01-01", "code": "007"}) == (datetime.date(2026, 1, 1), "007")
 
 
+def test_a_decimal_in_one_branch_leaves_the_text_of_another_alone():
+    class Price(BaseModel):
+        value: Decimal
+
+    class Code(BaseModel):
+        value: str
+
+    @tool
+    def put(item: Price | Code): ...
+
+    assert bind(put, {"item": {"value": "007"}}) == {"item": {"value": "007"}}
+
+
 def test_the_model_cannot_set_an_injected_value_and_a_missing_one_refuses():
     with pytest.raises(Refusal, match="user: unknown field"):
         bind(order, {"lines": [], "user": "root"})

@@ -54,7 +54,8 @@ def to_json(value: object, depth: int = 0, hide: bool = False) -> Json:
     if hide and (hasattr(value, "__pydantic_serializer__") or hasattr(value, "__dataclass_fields__")):
         from toolsluice.tools.derivation import hidden_fields
 
-        for path in hidden_fields(value.__class__):
+        kind: type = type(value)
+        for path in hidden_fields(kind):
             plain = replace_at(plain, path, lambda item: None if item is None else "[hidden]")
     return plain
 

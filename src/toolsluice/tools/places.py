@@ -74,7 +74,7 @@ def _walk(
     if any(
         "string" in n.types and types_at([n]) and not _marks(n) for n in here if not (n.always or n.unions)
     ):
-        marks -= {"date", "decimal"} - {mark for node in nodes for mark in _marks(node)}
+        marks -= {"date", "decimal"} - set.intersection(*(set(_marks(node)) for node in nodes))
     if marks:
         yield path, marks
     for name, inner in _fields(here).items():
