@@ -10,16 +10,14 @@ from toolsluice.effects.links import fold, inside, resolve, status
 POLICY_NAME = "toolsluice.toml"
 
 # Wherever they are: a host or git that is started in that folder would obey them.
-_SETTINGS = re.compile(
-    r"""/(?: toolsluice\.(?:toml|lock)
-           | \.claude/settings[^/]*\.json
-           | (?:claude-code|claudecode)/managed-settings[^/]*
-           | opencode\.jsonc?
-           | (?:\.opencode|\.config/opencode)/(?:plugins?|config\.json)
-           | \.git/(?:(?:modules|worktrees)/.+/)?(?:hooks|config|config\.worktree|commondir)
-         )(?:/|\Z)""",
-    re.VERBOSE | re.DOTALL,
-)
+_SETTINGS = r"""(?sx)
+    /(?: toolsluice\.(?:toml|lock)
+       | \.claude/settings[^/]*\.json
+       | (?:claude-code|claudecode)/managed-settings[^/]*
+       | opencode\.jsonc?
+       | (?:\.opencode|\.config/opencode)/(?:plugins?|config\.json)
+       | \.git/(?:(?:modules|worktrees)/.+/)?(?:hooks|config|config\.worktree|commondir)
+     )(?:/|\Z)"""
 _SETTINGS_FOLDERS = ("/.git", "/.claude", "/.opencode", "/.config/opencode")
 _IN_A_PROJECT = (
     POLICY_NAME,
@@ -59,7 +57,7 @@ _MOVED = (
 
 
 def is_settings(path: str) -> bool:
-    return _SETTINGS.search(fold(path)) is not None
+    return re.search(_SETTINGS, fold(path)) is not None
 
 
 def is_private(path: str, site: Site) -> bool:
