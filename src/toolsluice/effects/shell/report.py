@@ -1,0 +1,151 @@
+"""Collects the effects of one call, and notices where the call changes files that it goes on to use."""
+
+import os
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from toolsluice.effects.effect import Effect, EffectKind, Site, opaque
+from toolsluice.effects.links import inside, resolve, tidy
+from toolsluice.effects.paths import Access, path_effects
+from toolsluice.effects.shell.globs import Lister, escaped
+from toolsluice.effects.shell.knowledge import Knowledge
+from toolsluice.effects.shell.syntax import Unreadable
+from toolsluice.effects.shell.values import Unknown
+
+EVERYTHING: tuple[EffectKind, ...] = ("run", "read", "write", "host")
+MAX_STEPS = 200_000  # a word costs one step, a command or a path ten
+MAX_SHOWN = 200_000
+
+
+class Report:
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.knowledge = Knowledge(site.command_files)
+        self.lister = Lister()
+        self.command = 0  # numbers the simple commands, so that none is taken for a threat to itself
+        self.unordered: set[str] = set()  # matches of a glob whose order depends on the locale
+        self._effects: dict[Effect, None] = {}
+        self._steps = 0
+        self._paths: dict[tuple[object, ...], tuple[Effect, ...]] = {}
+        self._touched: set[tuple[int, str, bool]] = set()
+        self._writes: dict[str, int] = {}
+        self._links: dict[str, int] = {}
+        self._globs: dict[str, int] = {}
+        self._scripts: set[str] = set()
+
+    @property
+    def effects(self) -> tuple[Effect, ...]:
+        return tuple(self._effects)
+
+    def add(self, *effects: Effect) -> None:
+        self._effects.update(dict.fromkeys(effects))
+
+    def opaque(self, what: str, hides: Iterable[EffectKind] = EVERYTHING) -> None:
+        self.add(opaque(what if len(what) <= 200 else what[:200] + "...", *hides))
+
+    def spend(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > MAX_STEPS:
+            raise Unreadable("more commands, words and paths than can be followed")
+
+    def look(
+        self, kind: Access, path: str, cwd: str, only: tuple[str, ...] = (), **how: bool
+    ) -> tuple[Effect, ...]:
+        """The effects that touching a path would have, without reporting them."""
+        key = (kind, path, cwd, only, *how.items())
+        if key not in self._paths:
+            self.spend(10)
+            site = self.site._replace(cwd=resolve(cwd, "/"))
+            self._paths[key] = path_effects(kind, path, site, only=only, **how)
+        return self._paths[key]
+
+    def touch(self, kind: Access, value: str, cwd: str, only: tuple[str, ...] = (), **how: bool) -> None:
+        for path in self.candidates(value, kind):
+            effects = self.look(kind, path, cwd, only, **how)
+            self.add(*effects)
+            for effect in effects[:1]:
+                self._touched.update(
+                    (self.command, form, effect.recursive) for form in (effect.target, *effect.spellings)
+                )
+                if kind == "write":
+                    self._writes.setdefault(effect.target, self.command)
+
+    def candidates(self, value: str, kind: EffectKind) -> tuple[str, ...]:
+        """The files that an argument may name."""
+        if not isinstance(value, Unknown):
+            return (value,) if value else ()
+        if value.paths is None:
+            self.opaque(f"the file that {value} names", [kind])
+        return tuple(path for path in value.paths or () if path)
+
+    def glob(self, pattern: str, cwd: str) -> list[str]:
+        matches = self.lister.glob(pattern, cwd)
+        self.spend(len(matches))
+        self._globs.setdefault(os.path.join(escaped(cwd), pattern), self.command)
+        for folder in {os.path.dirname(match.rstrip("/")) or "." for match in matches}:
+            self.add(*(e for e in self.look("read", folder, cwd, names_only=True) if not e.harmless))
+        if matches != sorted(matches, key=lambda name: [c for c in name.casefold() if c.isalnum()]):
+            self.unordered.update(matches)
+        return matches
+
+    def search(self, root: str, name: str, cwd: str) -> None:
+        """Note that the files under a folder were listed, to be used as they are now."""
+        self._touched.add((self.command, resolve(root, cwd), True))
+        self._globs.setdefault(f"{escaped(resolve(root, cwd))}/**/{name}", self.command)
+
+    def link(self, path: str, cwd: str) -> None:
+        """Note that this command may put a link, or a folder that holds links, at `path`."""
+        self._links.setdefault(resolve(path, cwd), self.command)
+
+    def changes(self, path: str) -> bool:
+        """Whether the call has so far written this path or a folder above it."""
+        return any(folder in self._writes for folder in _upwards(resolve(path, "/")))
+
+    def script(self, path: str, cwd: str, run: Effect) -> None:
+        """`run` takes its instructions from this file. If the session wrote it, a person reads it first."""
+        path = resolve(path, cwd)
+        self._scripts.add(path)
+        if not (self.site.written(path) and os.path.isfile(path)):
+            return
+        with open(path, encoding="utf-8", errors="replace", newline="") as file:
+            content = file.read(MAX_SHOWN + 1)
+        guarded = f"a run of {os.path.relpath(path, self.site.workspace)}, which this session wrote"
+        if len(content) > MAX_SHOWN:
+            guarded += f" (only its first {MAX_SHOWN:,} characters are shown)"
+        self.add(
+            run._replace(harmless=False, allowable=False, guarded=guarded, shows=(path, content[:MAX_SHOWN]))
+        )
+
+    def check_own_writes(self) -> None:
+        """Files were looked at as they are now. Pipes and loops run in any order, so order is ignored."""
+        for script in sorted(self._scripts):
+            if script in self._writes or any(folder in self._links for folder in _upwards(script)):
+                self.opaque(f"{script}, which this command both writes and runs")
+        above_links = {folder: by for link, by in self._links.items() for folder in _upwards(link)}
+        for command, path, recursive in self._touched if self._links else ():
+            holds_link = recursive and above_links.get(path, command) != command
+            if holds_link or any(self._links.get(folder, command) != command for folder in _upwards(path)):
+                self.opaque(f"{path}, which this command may turn into a link", ["read", "write"])
+        new = [(path, by) for path, by in self._writes.items() if self._globs and not os.path.lexists(path)]
+        for pattern, command in self._globs.items():
+            self.spend(len(new) + len(self._links))
+            forms = {tidy(pattern), resolve(pattern, "/")}
+            for path, by in (*new, *self._links.items()):
+                if by != command and any(_may_match(path, form, link=path in self._links) for form in forms):
+                    self.opaque(f"the glob {pattern}, which may match a file that this command makes")
+
+    def in_workspace(self, path: str) -> bool:
+        return inside(path, self.site.workspace)
+
+
+def _upwards(path: str) -> list[str]:
+    names = path.split("/")
+    return ["/".join(names[:length]) or "/" for length in range(len(names), 0, -1)]
+
+
+def _may_match(path: str, pattern: str, *, link: bool) -> bool:
+    names, patterns = path.split("/"), pattern.split("/")
+    if "**" in patterns:
+        return fnmatchcase(path, pattern.replace("**/", "*"))
+    deep_enough = link or len(names) >= len(patterns)
+    return deep_enough and all(map(fnmatchcase, names, patterns))
