@@ -63,7 +63,7 @@ class _Reader:
             word = self.rest[0]
             if word == "--" and not ended:
                 ended = True
-                self.rest.popleft()
+                self._end_of_options(usual)
             elif not ended and word.startswith("-") and word != "-" and is_known(word):
                 self._option(self.rest.popleft())
                 if any(role == "module" for role, _ in self.roles):  # python -m: the rest is the module's
@@ -79,6 +79,14 @@ class _Reader:
         return Reading(
             entry, self.arguments, self.roles, self.options, self.strangers, operands, final, list(self.rest)
         )
+
+    def _end_of_options(self, usual: str) -> None:
+        self.rest.popleft()
+        if usual == "subcommand":  # `git stash -- list` stashes a file
+            self.strangers.append("--")
+        elif self.strangers:  # an option that is not listed may have taken the `--` for its value
+            listed = (word for word in self.rest if word.startswith("-") and self.entry.has("harmless"))
+            self.roles += [("opaque", f"{word} after {self.strangers[-1]} --") for word in listed]
 
     def _check_operand(self, word: str, ended: bool) -> None:
         if isinstance(word, Unknown) and not self.entry.has("inert"):
@@ -103,7 +111,7 @@ class _Reader:
             return
         for place, letter in enumerate(word[1:], 2):
             roles = self.entry.options.get("-" + letter)
-            if roles is None:
+            if roles is None or (roles & VALUE_ROLES and len(word) > 2 and self.entry.has("apart")):
                 self.options.append("-" + letter)
                 self.strangers += [] if letter.isdigit() or word in self.strangers[-1:] else [word]
             elif roles & VALUE_ROLES or "attached" in roles:
@@ -116,14 +124,17 @@ class _Reader:
         if name in self.entry.options:
             self._apply(name, value)
             return
-        known = self.entry.options
-        meant = [option for option in known if option.startswith(name) and known[option] - _PLAIN_ROLES]
-        if meant:
+        if meant := self._meant(name):
             self.roles.append(("opaque", f"{name}, which may be short for {meant[0]}"))
             self._apply(meant[0], value)
         else:
             self.options.append(name)
             self.strangers.append(word)
+
+    def _meant(self, start: str) -> list[str]:
+        """The options that matter whose names begin so."""
+        known = self.entry.options
+        return [option for option in known if option.startswith(start) and known[option] - _PLAIN_ROLES]
 
     def _apply(self, option: str, value: str | None) -> None:
         roles = self.entry.options[option]
@@ -142,6 +153,8 @@ class _Reader:
 
     def _value(self) -> str:
         value = self.rest.popleft()
+        if self.entry.has("open") and value.startswith("--") and self._meant(value.partition("=")[0]):
+            self.roles.append(("opaque", f"{value}, which may be an option or a value"))
         if isinstance(value, Unknown) and not value.single:
             self.roles.append(("unknown", value))
         return value

@@ -126,7 +126,8 @@ class Expander:
         if part.process:
             return Unknown("<(...)", paths=())
         if isinstance(output, Unknown):
-            return Unknown("$(...)", single=output.single, paths=output.paths)
+            # Bash drops NULs, which would join the names that they separate.
+            return Unknown("$(...)", paths=None if output.single else output.paths)
         return output.rstrip("\n")
 
     def _arithmetic(self, part: Arithmetic) -> str:

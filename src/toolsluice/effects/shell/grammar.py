@@ -27,6 +27,7 @@ from toolsluice.effects.shell.syntax import (
     Word,
 )
 
+MAX_COMMANDS = 5_000
 ASSIGNMENT = re.compile(rf"({NAME})(\+?)=")
 _REDIRECT = re.compile(r"([0-9]{0,9})(<<<|<<-|<<|<>|<&|>>|>&|>\||[<>](?!\())|&>>?")
 _CLOSERS = ("then", "elif", "else", "fi", "do", "done", "esac", "}")
@@ -98,6 +99,8 @@ def _items(scanner: Scanner, items: list[Node]) -> None:
         if start >= len(scanner.text) or scanner.sees(")", ";;", ";&") or _keyword(scanner, *_CLOSERS):
             scanner.at = start
             return
+        if len(items) >= MAX_COMMANDS:
+            raise Unreadable(f"more than {MAX_COMMANDS:,} commands")
         _chain(scanner, items)
         if scanner.take("&"):
             items[-1] = Enclosed("background", items[-1])

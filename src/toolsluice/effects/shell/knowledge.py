@@ -26,7 +26,7 @@ FLAG_ROLES = frozenset({"flags", "attached", "modes", "asks", "opaque"})
 FINAL_ROLES = frozenset({"command", "environment", "subcommand", "xargs", "find"})
 SWITCHES = frozenset({
     "harmless", "open", "inert", "ordered", "bundled", "recursive", "ignores", "follows", "deny_only",
-    "global", "protected", "shell_input", "extracts",
+    "global", "protected", "shell_input", "extracts", "apart", "pipes",
 })  # fmt: skip
 PLACES = frozenset({"first", "operands", "last"})
 LISTS = frozenset(

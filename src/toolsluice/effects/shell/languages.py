@@ -18,15 +18,16 @@ def sed_files(script: str) -> list[tuple[str, str]]:
 
 
 def _sed(script: str, files: list[tuple[str, str]], *, brackets: bool) -> bool:
-    def pattern(delimiter: str) -> str:
-        bracket = r"\[\^?+\]?+(?:\[:\w+:\]|[^\]\n])*+\]|" if brackets else ""
+    def pattern(delimiter: str, *, regex: bool = True) -> str:
+        bracket = r"\[\^?+\]?+(?:\[:\w+:\]|[^\]\n])*+\]|" if brackets and regex else ""
         return rf"(?:(?!{delimiter})(?:{bracket}\\.|[^\\\n]))*+{delimiter}"
 
     address = rf"(?:[+~]?[0-9]++(?:~[0-9]++)?|\$|/{pattern('/')}[IM]*+)"
     command = re.compile(
         rf"[\s;]*+(?:{address}(?:\s*,\s*{address})?)?[ \t!]*+(?:"
-        rf"[sy](?P<d>[^\\\n\w\s]){pattern('(?P=d)')}(?:(?!(?P=d))(?:\\.|[^\\\n]))*+(?P=d)[gpiImM0-9]*+"
-        r"(?=[ \t]*(?:[;}\nw]|\Z))"
+        rf"s(?P<d>[^\\\w\s]){pattern('(?P=d)')}{pattern('(?P=d)', regex=False)}[gpiImM0-9 \t]*+"
+        r"(?=[;}\nwe]|\Z)"
+        rf"|y/(?:{pattern('/', regex=False)}){{2}}|(?P<runs>e)"
         r"|(?P<verb>[rRwW])[ \t]*(?P<file>[^\n]+)"
         r"|[aic](?:\\[^\n]|\\\n|[^\\\n])*+|#[^\n]*+|[:btT][ \t]*\w*+(?=[;}\n]|\Z)"
         r"|[lqQ][ \t]*[0-9]*+|[{}=dDgGhHnNpPxzF]|\Z)",
@@ -37,6 +38,8 @@ def _sed(script: str, files: list[tuple[str, str]], *, brackets: bool) -> bool:
         found = command.match(script, at)
         if found is None:
             return False
+        if found["runs"]:
+            raise Unreadable(f"the sed script {script}, which runs a command")
         if found["verb"]:
             files.append(("read" if found["verb"] in "rR" else "write", found["file"]))
         at = found.end()

@@ -36,6 +36,7 @@ class Call(NamedTuple):
     wrappers: tuple[tuple[str, ...], ...] = ()  # the words of each wrapper typed in front
     deny_only: bool = False  # behind sudo and the like: no allow rule applies
     depth: int = 0
+    piped: bool = False  # its input is certainly a pipe
 
     def running(self, words: list[str], cwd: str, *, deny_only: bool = False) -> "Call":
         return Call(words, cwd, deny_only=self.deny_only or deny_only, depth=self.depth + 1)
@@ -75,6 +76,8 @@ class Programs:
         arguments = call.words[1:]
         if arguments and set(arguments) <= set(entry.words("info")):
             entry = Entry(name, [{"harmless": True, "inert": True, "operands": "text"}])
+        if call.piped and entry.has("pipes"):
+            entry = Entry(name, [*entry.tables, {"default": ""}])
         levels, words = self._descend(entry, arguments, call.cwd)
         roles = levels[-1]
         reading, cwd = roles.reading, roles.cwd
@@ -203,6 +206,9 @@ class Programs:
             kinds = entry.options.get(name, {"flags" if name in ("!", "(", ")", ",") else "opaque"})
             roles += [(kind, value) for kind in kinds - {"flags"} for value in values or [name]]
         roles += [("unknown", w) for w in reading.remaining if isinstance(w, Unknown) and not w.single]
+        roles += [
+            ("unknown", root) for root in search.roots if isinstance(root, Unknown) and root.paths is None
+        ]
         Roles(report, reading._replace(roles=roles), inner.cwd).apply()
 
         lists = wants_output and search.prints_paths
@@ -221,7 +227,7 @@ class Programs:
                 self.judge(inner._replace(words=command + command[-1:] * (words[-1] == "+")))
         if not lists or files is None:
             return UNKNOWN_INPUT
-        return Unknown("...", single=search.has("-print0"), paths=files)
+        return Unknown("...", single=search.has("-print0"), paths=files)  # single: separated by NULs
 
 
 def _wrappers(call: Call, inner: list[str]) -> tuple[tuple[str, ...], ...]:

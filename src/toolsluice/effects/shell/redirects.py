@@ -26,6 +26,10 @@ def redirect(expander: Expander, redirects: tuple[Redirect, ...], stdin: str) ->
     return stdin
 
 
+def keeps_input(redirects: tuple[Redirect, ...]) -> bool:
+    return all(_descriptor(each) != 0 for each in redirects)
+
+
 def keeps_output(redirects: tuple[Redirect, ...]) -> bool:
     """Whether the command prints just what it would without them. A redirection that fails prints nothing."""
     return all(

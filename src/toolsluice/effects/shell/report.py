@@ -13,7 +13,7 @@ from toolsluice.effects.shell.syntax import Unreadable
 from toolsluice.effects.shell.values import Unknown
 
 EVERYTHING: tuple[EffectKind, ...] = ("run", "read", "write", "host")
-MAX_STEPS = 200_000  # a word costs one step, a command or a path ten
+MAX_STEPS = 100_000  # a word costs one step, a path four, a command ten
 MAX_SHOWN = 200_000
 
 
@@ -54,7 +54,7 @@ class Report:
         """The effects that touching a path would have, without reporting them."""
         key = (kind, path, cwd, only, *how.items())
         if key not in self._paths:
-            self.spend(10)
+            self.spend(4)
             site = self.site._replace(cwd=resolve(cwd, "/"))
             self._paths[key] = path_effects(kind, path, site, only=only, **how)
         return self._paths[key]
@@ -75,7 +75,7 @@ class Report:
         if not isinstance(value, Unknown):
             return (value,) if value else ()
         if value.paths is None:
-            self.opaque(f"the file that {value} names", [kind])
+            self.opaque(f"the file that {value} names", [kind] if kind == "read" else EVERYTHING)
         return tuple(path for path in value.paths or () if path)
 
     def glob(self, pattern: str, cwd: str) -> list[str]:
@@ -98,8 +98,9 @@ class Report:
         self._links.setdefault(resolve(path, cwd), self.command)
 
     def changes(self, path: str) -> bool:
-        """Whether the call has so far written this path or a folder above it."""
-        return any(folder in self._writes for folder in _upwards(resolve(path, "/")))
+        """Whether another command of the call has so far written this path or a folder above it."""
+        writers = (self._writes.get(folder, self.command) for folder in _upwards(resolve(path, "/")))
+        return any(writer != self.command for writer in writers)
 
     def script(self, path: str, cwd: str, run: Effect) -> None:
         """`run` takes its instructions from this file. If the session wrote it, a person reads it first."""

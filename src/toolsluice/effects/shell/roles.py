@@ -2,13 +2,12 @@
 
 import os
 import re
-import shlex
 from collections.abc import Callable
 
-from toolsluice.effects.effect import Effect
 from toolsluice.effects.links import resolve
 from toolsluice.effects.shell.arguments import Reading
 from toolsluice.effects.shell.knowledge import fits
+from toolsluice.effects.shell.mentions import concern_about, connections
 from toolsluice.effects.shell.report import Report
 from toolsluice.effects.shell.syntax import Unreadable
 from toolsluice.effects.shell.values import Unknown, is_known
@@ -196,7 +195,8 @@ class Roles:
                 self.report.add(*effects)
 
     def _stored_file(self, name: str) -> None:
-        path = re.sub(r"^:(?:\([^)]*\)|[0-3]:|/)", ":", name).partition(":")[2]
+        # After the pathspec's magic, the stage of the index or the function of `log -L`.
+        path = re.sub(r"^:(?:\([^)]*\)|\w+:|/)", ":", name).partition(":")[2]
         if path and not re.match(r":(?:[!^]|\(exclude\))", name):
             start = self.cwd if path.startswith(("./", "../")) else repository(self.cwd) or self.cwd
             self.report.touch("read", path, start)
@@ -212,23 +212,21 @@ class Roles:
             self._revision(value)
 
     def _url(self, value: str) -> None:
-        from toolsluice.effects.urls import url_effects
-
         if value.lower().startswith("file:"):
             self._read(re.sub(r"(?i)^file:(?://[^/]*)?", "", value))
         if "{" in value or re.search(r"\[\w+-", value):
             self._opaque(f"with the URL pattern {value}")
-        self.report.add(*url_effects(value if re.match(r"[\w+.-]+:/", value) else "http://" + value))
+        self.report.add(*connections(value if re.match(r"[\w+.-]+:/", value) else "http://" + value))
 
     def _host(self, value: str) -> None:
-        self.report.add(*_connections(value if "://" in value else "ssh://" + value))
+        self.report.add(*connections(value if "://" in value else "ssh://" + value))
 
     def _remote(self, value: str) -> None:
         """A URL, host:path, or else a local name."""
         if ":" not in value.partition("/")[0]:
             (self._read if self.reading.values("into") else self.mention)(value)
         else:
-            self.report.add(*_connections(value if "://" in value else "ssh://" + value.partition(":")[0]))
+            self.report.add(*connections(value if "://" in value else "ssh://" + value.partition(":")[0]))
 
     def _setting(self, value: str) -> None:
         if not any(fits(value, pattern) for pattern in self.entry.words("settings")):
@@ -268,35 +266,7 @@ class Roles:
         """An argument of unknown meaning: the program may do anything to a file or host that it names."""
         if isinstance(value, Unknown) and value.paths is None:
             self._unknown(value)
-        for name in (value.paths or ()) if isinstance(value, Unknown) else _names_in(value):
-            if any(map(self._is_sensitive, self._if_touched(name))):
-                self.concern = self.concern or f"a command that names {shlex.quote(name)}, which is guarded"
-
-    def _if_touched(self, name: str) -> tuple[Effect, ...]:
-        if re.match(r"[\w+.-]+://", name):
-            return tuple(effect._replace(guarded=None) for effect in _connections(name))
-        return self.report.look("read", name, self.cwd) + self.report.look("write", name, self.cwd)
-
-    def _is_sensitive(self, effect: Effect) -> bool:
-        return effect.kind != "opaque" and bool(
-            effect.protected or effect.guarded or self.report.site.watched(effect)
-        )
-
-
-def _names_in(argument: str) -> list[str]:
-    """The argument, and what may be a name inside it: --file=x, -fx, @x, x:y, file://x."""
-    if len(argument) > 4096 or "\n" in argument:
-        return []
-    names = [argument, argument.partition("=")[2], *re.split("[=@:,]", argument)[:16]]
-    if argument.startswith("-") and not argument.startswith("--"):
-        names.append(argument[2:])
-    return [name for name in dict.fromkeys(names) if name and not name.startswith("-")]
-
-
-def _connections(url: str) -> tuple[Effect, ...]:
-    from toolsluice.effects.urls import url_effects
-
-    return url_effects(url)
+        self.concern = self.concern or concern_about(self.report, value, self.cwd)
 
 
 def repository(cwd: str) -> str | None:

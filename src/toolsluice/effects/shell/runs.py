@@ -44,9 +44,9 @@ def synonyms(name: str, levels: list[Reading]) -> Iterator[str]:
     """Spellings for deny rules: subcommands first, then every name of each option, then the operands."""
     head, options = [name], []
     for reading in levels:
-        given = set(reading.options)
         groups = [group.split("=") for group in reading.entry.words("same")]
-        options += reading.options + [option for group in groups if given & set(group) for option in group]
+        options += reading.options
+        options += [option for group in groups if _uses(reading.options, group) for option in group]
         if reading.final == "subcommand":
             head += reading.remaining[:1]
     last = levels[-1]
@@ -58,6 +58,10 @@ def synonyms(name: str, levels: list[Reading]) -> Iterator[str]:
             yield shlex.join([*start, *files, *dict.fromkeys(options)])
     if name.startswith("git-"):
         yield shlex.join(["git", name[4:], *files, *options])
+
+
+def _uses(options: list[str], names: list[str]) -> bool:
+    return any(name == given or (given[2:] and name.startswith(given)) for given in options for name in names)
 
 
 def changes_the_gate(reading: Reading) -> bool:

@@ -4,7 +4,7 @@ from toolsluice.effects.shell.builtins import BUILTINS, DECLARERS
 from toolsluice.effects.shell.expand import Expander, is_number
 from toolsluice.effects.shell.grammar import ASSIGNMENT, parse
 from toolsluice.effects.shell.programs import Call, Programs
-from toolsluice.effects.shell.redirects import keeps_output, may_fail, redirect
+from toolsluice.effects.shell.redirects import keeps_input, keeps_output, may_fail, redirect
 from toolsluice.effects.shell.report import Report
 from toolsluice.effects.shell.runs import run_effect
 from toolsluice.effects.shell.syntax import (
@@ -83,14 +83,17 @@ class Walker:
         flows = [self._step(node, state, UNKNOWN_INPUT) for state in (states or otherwise[:1])[:MAX_STATES]]
         return _merged(*flows) if states else Flow((), ())
 
-    def _step(self, node: Node, state: State, stdin: str, *, wants_output: bool = False) -> Flow:
+    def _step(
+        self, node: Node, state: State, stdin: str, *, wants_output: bool = False, piped: bool = False
+    ) -> Flow:
         self.report.spend(1)
         if isinstance(node, Simple):
-            return self._simple(node, state, stdin, wants_output)
+            return self._simple(node, state, stdin, wants_output, piped)
         if isinstance(node, Pipeline):
+            taker = max((n for n, stage in enumerate(node.stages, 1) if _takes_names(stage)), default=0)
             for place, stage in enumerate(node.stages, 1):
-                wanted = _takes_names(node.stages[place:]) or wants_output
-                flow = self._step(stage, state, stdin, wants_output=wanted)
+                wanted = place < taker or wants_output
+                flow = self._step(stage, state, stdin, wants_output=wanted, piped=place > 1)
                 stdin = flow.output
             states = (state, *flow.ended)  # zsh runs the last stage in this shell
             return Flow(states, states, stdin)
@@ -213,7 +216,7 @@ class Walker:
     def _expander(self, state: State) -> Expander:
         return Expander(self.report, state, self._substitute)
 
-    def _simple(self, node: Simple, state: State, stdin: str, wants_output: bool) -> Flow:
+    def _simple(self, node: Simple, state: State, stdin: str, wants_output: bool, piped: bool) -> Flow:
         self._commands += 1
         command = self.report.command = self._commands
         before, expander = state, self._expander(state)
@@ -234,7 +237,8 @@ class Walker:
         if node.assignments and not words:
             redirect(expander, node.redirects, stdin)
         self.report.command = command
-        flow = self._command(words, state, stdin, wants_output) if words else either(state)
+        piped = piped and keeps_input(node.redirects)
+        flow = self._command(words, state, stdin, wants_output, piped) if words else either(state)
         failed = flow.failed + (before,) * may_fail(node.redirects)
         return Flow(flow.succeeded, failed, flow.output if keeps_output(node.redirects) else UNKNOWN_INPUT)
 
@@ -246,7 +250,7 @@ class Walker:
             check_export(self.report, name, value)
         return state.assign(name, Unknown(f"${name}"))
 
-    def _command(self, words: list[str], state: State, stdin: str, wants_output: bool) -> Flow:
+    def _command(self, words: list[str], state: State, stdin: str, wants_output: bool, piped: bool) -> Flow:
         for function in state.functions:
             if function.name == words[0]:
                 return self._call(function, state, tuple(words[1:]))
@@ -256,7 +260,7 @@ class Walker:
                 words = words[1:]
         name = words[0]
         if name not in BUILTINS and name not in (*_JUMPS, "exit", "eval"):
-            call = Call(words, state.cwd, stdin, wants_output, deny_only=self._deny_only)
+            call = Call(words, state.cwd, stdin, wants_output, deny_only=self._deny_only, piped=piped)
             return either(state, self._programs.judge(call))
         if name not in ("source", "."):
             self.report.add(run_effect(words)._replace(harmless=True))
@@ -284,10 +288,9 @@ def _is_plain_assignment(word: Word) -> bool:
     return ASSIGNMENT.match(word.source) is not None and "{" not in word.source.replace("${", "")
 
 
-def _takes_names(stages: tuple[Node, ...]) -> bool:
-    """Whether a later stage may turn its input into arguments or commands. Listing files costs time."""
-    sources = (word.source for stage in stages if isinstance(stage, Simple) for word in stage.words)
-    return any(source.endswith(("xargs", "sh")) for source in sources)
+def _takes_names(stage: Node) -> bool:
+    """Whether it may turn its input into arguments or commands. Listing files for others wastes time."""
+    return isinstance(stage, Simple) and any(word.source.endswith(("xargs", "sh")) for word in stage.words)
 
 
 def _merged(*flows: Flow) -> Flow:
