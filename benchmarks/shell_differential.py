@@ -7,9 +7,10 @@ generator writes no path that leads out of it.
 """
 
 import argparse
-import contextlib
+import fcntl
 import os
 import random
+import select
 import shlex
 import shutil
 import signal
@@ -154,24 +155,31 @@ class Scratch:
             os.utime(self.work / name, (0, 0))
         (self.work / "link").symlink_to("sub/deep")
 
-    def run(self, text):
-        """What bash did: the stand-ins' arguments, and the files read and written."""
+    def _run_to_the_end(self, text):
+        # Every descendant inherits this pipe, so it closes only when the last background job has ended.
+        ended, low = os.pipe()
+        held = fcntl.fcntl(low, fcntl.F_DUPFD, 100)
+        os.close(low)
         process = subprocess.Popen(
             [self.bin / "bash", "-c", text],
             cwd=self.work,
             env={"PATH": str(self.bin), "HOME": str(self.home), "LANG": "C.UTF-8"},
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,  # open until the last background job ends
-            stderr=subprocess.STDOUT,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[held],
             start_new_session=True,
         )
-        try:
-            process.communicate(timeout=5)
-        except subprocess.TimeoutExpired:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-            process.stdout.close()
+        os.close(held)
+        if not select.select([ended], [], [], 5)[0]:  # a slip can make a loop endless
+            os.killpg(process.pid, signal.SIGKILL)
+            select.select([ended], [], [], 10)
+        process.wait()
+        os.close(ended)
+
+    def run(self, text):
+        """What bash did: the stand-ins' arguments, and the files read and written."""
+        self._run_to_the_end(text)
         runs, reads = [], set()
         for record in self.log.iterdir():
             fields = os.fsdecode(record.read_bytes()).split("\0")[:-1]

@@ -16,7 +16,8 @@ def expand_braces(word: Word) -> list[Parts]:
     if not any(isinstance(part, Text) and not part.quoted and "{" in part.text for part in word.parts):
         return [word.parts]
     after = word.source.partition("{")[2]
-    if "}" not in after or ("," not in after and not re.search(r"\{[^{}]*\.\.[^{}]*\}", word.source)):
+    has_range = any(".." in inside for inside in re.findall(r"\{[^{}]*+\}", word.source))
+    if "}" not in after or ("," not in after and not has_range):
         return [word.parts]
     atoms = tuple(atom for part in word.parts for atom in _atoms(part))
     # Braces expand first, so $a{b,c} names the variables ab and ac.

@@ -19,8 +19,8 @@ def sed_files(script: str) -> list[tuple[str, str]]:
 
 def _sed(script: str, files: list[tuple[str, str]], *, brackets: bool) -> bool:
     def pattern(delimiter: str, *, regex: bool = True) -> str:
-        bracket = r"\[\^?+\]?+(?:\[:\w+:\]|[^\]\n])*+\]|" if brackets and regex else ""
-        return rf"(?:(?!{delimiter})(?:{bracket}\\.|[^\\\n]))*+{delimiter}"
+        bracket = r"\[\^?+\]?+(?:\[:\w+:\]|[^\]\n])*+\]|(?!\[)" if brackets and regex else ""
+        return rf"(?:(?!{delimiter})(?:{bracket}[^\\\n]|\\.))*+{delimiter}"
 
     address = rf"(?:[+~]?[0-9]++(?:~[0-9]++)?|\$|/{pattern('/')}[IM]*+)"
     command = re.compile(

@@ -25,7 +25,9 @@ from toolsluice.effects.shell.values import UNKNOWN_INPUT, State, Unknown, is_kn
 from toolsluice.effects.shell.variables import check_export
 
 MAX_WRAPPERS = 16
-_BASH_ONLY = r"\$'|&>|\[\[|\(\(|\{[^\s}]*(?:,|\.\.)|\+=|\b(?:function|time|source|pushd)\b"
+# sh may be bash or dash, and they read these differently.
+_BASH_ONLY = r"\$'|&>|\[[\[^]|[=:]~|\(\(|\{[^\s{}]*(?:,|\.\.)|\},|\+="
+_BASH_ONLY += r"|\b(?:function|time|source|pushd|popd|builtin|declare|typeset)\b"
 
 
 class Call(NamedTuple):
@@ -220,6 +222,7 @@ class Programs:
         if search.has("-delete"):
             self.judge(inner._replace(words=["rm", "--", Unknown("{}", paths=files)]))
         for action, words in search.commands:
+            report.next_command()
             if action.endswith("dir") or not all(map(is_known, words)):
                 report.opaque(f"what find {action} would run")
             if words[:-1]:

@@ -3,7 +3,7 @@
 import re
 
 from toolsluice.effects.shell.expand import Expander
-from toolsluice.effects.shell.syntax import Redirect
+from toolsluice.effects.shell.syntax import Redirect, Text, Word
 from toolsluice.effects.shell.values import UNKNOWN_INPUT, is_known
 
 _INPUTS = ("<", "<>", "<&", "<<", "<<-", "<<<")
@@ -19,11 +19,20 @@ def redirect(expander: Expander, redirects: tuple[Redirect, ...], stdin: str) ->
             text = text + "\n" if is_known(text) else text
         else:
             text = UNKNOWN_INPUT
-            for target in expander.arguments(each.target):
+            for target in _targets(expander, each.target):
                 _open(expander, each, target)
         if _descriptor(each) == 0:
             stdin = text if is_known(text) else UNKNOWN_INPUT
     return stdin
+
+
+def _targets(expander: Expander, word: Word) -> list[str]:
+    """Bash splits and globs the word, and sh does not."""
+    targets = expander.arguments(word)
+    unquoted = (part for part in word.parts if not part.quoted)
+    if any(not isinstance(part, Text) or not set(part.text).isdisjoint("*?[") for part in unquoted):
+        targets.append(expander.value(word))
+    return targets
 
 
 def keeps_input(redirects: tuple[Redirect, ...]) -> bool:

@@ -22,10 +22,11 @@ class Report:
         self.site = site
         self.knowledge = Knowledge(site.command_files)
         self.lister = Lister()
-        self.command = 0  # numbers the simple commands, so that none is taken for a threat to itself
+        self.command = 0  # numbers the commands, so that none is taken for a threat to itself
         self.unordered: set[str] = set()  # matches of a glob whose order depends on the locale
         self._effects: dict[Effect, None] = {}
         self._steps = 0
+        self._commands = 0
         self._paths: dict[tuple[object, ...], tuple[Effect, ...]] = {}
         self._touched: set[tuple[int, str, bool]] = set()
         self._writes: dict[str, int] = {}
@@ -42,6 +43,10 @@ class Report:
 
     def opaque(self, what: str, hides: Iterable[EffectKind] = EVERYTHING) -> None:
         self.add(opaque(what if len(what) <= 200 else what[:200] + "...", *hides))
+
+    def next_command(self) -> None:
+        self._commands += 1
+        self.command = self._commands
 
     def spend(self, steps: int) -> None:
         self._steps += steps
@@ -91,7 +96,8 @@ class Report:
     def search(self, root: str, name: str, cwd: str) -> None:
         """Note that the files under a folder were listed, to be used as they are now."""
         self._touched.add((self.command, resolve(root, cwd), True))
-        self._globs.setdefault(f"{escaped(resolve(root, cwd))}/**/{name}", self.command)
+        # Unlike a glob, a search also meets the files that its own command makes.
+        self._globs[f"{escaped(resolve(root, cwd))}/**/{name}"] = -1
 
     def link(self, path: str, cwd: str) -> None:
         """Note that this command may put a link, or a folder that holds links, at `path`."""

@@ -5,9 +5,12 @@ from collections.abc import Callable
 
 from toolsluice.effects.shell.syntax import (
     Arithmetic,
+    Block,
     Node,
     Part,
+    Pipeline,
     Redirect,
+    Simple,
     Substitution,
     Text,
     Unreadable,
@@ -16,6 +19,7 @@ from toolsluice.effects.shell.syntax import (
 )
 
 MAX_NESTING = 32
+MAX_WORDS = 50_000  # and expansions within words
 WORD_ENDS = " \t\n;&|<>()"
 NAME = "[A-Za-z_][A-Za-z0-9_]*"
 
@@ -33,11 +37,18 @@ class Scanner:
         self.depth = depth
         self._commands = commands
         self._documents: list[Redirect] = []
+        self._documents_seen = 0
+        self._words = 0
 
     def descend(self) -> None:
         self.depth += 1
         if self.depth > MAX_NESTING:
             raise Unreadable(f"more than {MAX_NESTING} levels of nesting")
+
+    def _count_word(self) -> None:
+        self._words += 1
+        if self._words > MAX_WORDS:
+            raise Unreadable(f"more than {MAX_WORDS:,} words")
 
     def unexpected(self) -> Unreadable:
         rest = self.text[self.at : self.at + 20]
@@ -83,6 +94,7 @@ class Scanner:
         self.skip_blanks()
         if not self.at_word():
             raise self.unexpected()
+        self._count_word()
         start = self.at
         parts: list[Part] = []
         while self.at_word():
@@ -152,6 +164,7 @@ class Scanner:
             return Substitution(self._backticks(quoted), quoted)
         if not self.take("$"):
             return Text(self._character(), quoted)
+        self._count_word()
         if self.take("(("):
             return Arithmetic(self._arithmetic(), quoted)
         if self.take("("):
@@ -166,7 +179,11 @@ class Scanner:
 
     def _nested(self) -> Node:
         outer, self._documents = self._documents, []
+        seen = self._documents_seen
         body = self._commands(self, ")")
+        # Bash 5.2 rewrites a substitution as text, and can lose a `;` that follows a here-document.
+        if self._documents_seen > seen and not _is_one_command(body):
+            raise Unreadable("a here-document among several commands of a substitution")
         if self._documents:
             raise Unreadable("a here-document that ends outside its substitution")
         self._documents = outer
@@ -208,6 +225,7 @@ class Scanner:
 
     def await_document(self, redirect: Redirect) -> None:
         self._documents.append(redirect)
+        self._documents_seen += 1
 
     def _read_document(self, redirect: Redirect) -> None:
         marker = [part for part in redirect.target.parts if isinstance(part, Text)]
@@ -232,6 +250,12 @@ class Scanner:
         if not literal:
             line = re.sub(r"(\\\\)|\\\n", r"\1", line)
         return line.lstrip("\t") if operator == "<<-" else line
+
+
+def _is_one_command(node: Node) -> bool:
+    if isinstance(node, Block):
+        return len(node.items) == 1 and _is_one_command(node.items[0])
+    return all(map(_is_one_command, node.stages)) if isinstance(node, Pipeline) else isinstance(node, Simple)
 
 
 def _joined(parts: list[Part]) -> tuple[Part, ...]:

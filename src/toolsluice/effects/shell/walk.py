@@ -41,7 +41,6 @@ class Walker:
         self._jumps: list[State] = []  # states at a break, continue or return
         self._uncalled: dict[Function, State] = {}
         self._calls = 0
-        self._commands = 0
         self._deny_only = False
 
     def whole(self, text: str, state: State) -> None:
@@ -73,7 +72,10 @@ class Walker:
     def _substitute(self, body: Node, state: State) -> str:
         while isinstance(body, Block) and len(body.items) == 1:
             body = body.items[0]
-        return self._step(body, state, UNKNOWN_INPUT, wants_output=True).output
+        command = self.report.command
+        output = self._step(body, state, UNKNOWN_INPUT, wants_output=True).output
+        self.report.command = command
+        return output
 
     def _run(self, node: Node, states: States, otherwise: States = ()) -> Flow:
         """Code that no state reaches is still judged, in the states `otherwise`, but leads nowhere."""
@@ -87,6 +89,7 @@ class Walker:
         self, node: Node, state: State, stdin: str, *, wants_output: bool = False, piped: bool = False
     ) -> Flow:
         self.report.spend(1)
+        self.report.next_command()
         if isinstance(node, Simple):
             return self._simple(node, state, stdin, wants_output, piped)
         if isinstance(node, Pipeline):
@@ -217,8 +220,6 @@ class Walker:
         return Expander(self.report, state, self._substitute)
 
     def _simple(self, node: Simple, state: State, stdin: str, wants_output: bool, piped: bool) -> Flow:
-        self._commands += 1
-        command = self.report.command = self._commands
         before, expander = state, self._expander(state)
         declares = bool(node.words) and node.words[0].source in DECLARERS
         words = [
@@ -232,11 +233,9 @@ class Walker:
         ]
         for assignment in node.assignments:
             state = self._assign(assignment, state, words)
-        self.report.command = command
         stdin = redirect(expander if words else self._expander(state), node.redirects, stdin)
         if node.assignments and not words:
             redirect(expander, node.redirects, stdin)
-        self.report.command = command
         piped = piped and keeps_input(node.redirects)
         flow = self._command(words, state, stdin, wants_output, piped) if words else either(state)
         failed = flow.failed + (before,) * may_fail(node.redirects)
