@@ -1,0 +1,191 @@
+"""The decision: a pure function from a call and what is known of its session to allow, ask or deny."""
+
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import NamedTuple
+
+from toolsluice.effects.effect import Effect
+from toolsluice.policy.conditions import ConditionError
+from toolsluice.policy.decision import DEFAULT_EXPIRY, Decision, Finding, Level, Needs, denial
+from toolsluice.policy.model import Rule
+from toolsluice.policy.standing import Standing, View, critical_bar, said_by
+from toolsluice.tools.profile import Profile
+from toolsluice.values import Arguments
+
+ALLOW, SOFT_ASK, HARD_ASK, DENY = Level
+_level = attrgetter("level")
+
+
+class Facts(NamedTuple):
+    """What the session knows about this call."""
+
+    stopped: bool = False
+    granted: bool = False  # a live grant covers it
+    repeated: bool = False  # it is a payment or message, and an identical one has already run
+    traced: bool = False  # all its values come from the user or from trusted data
+    untrusted: frozenset[Effect] = frozenset()  # destinations that came only from untrusted output
+
+
+NO_FACTS = Facts()
+
+
+def decide(
+    standing: Standing, arguments: Arguments, effects: tuple[Effect, ...] = (), facts: Facts = NO_FACTS
+) -> Decision:
+    if standing.barred:
+        return standing.barred
+    if facts.stopped:
+        return denial("session_stopped", "the session has been stopped")
+    decision = _strictest(standing.enforced, standing, arguments, effects, facts)
+    if standing.trial:
+        trial = _strictest(standing.trial, standing, arguments, effects, facts)
+        if trial.decision != decision.decision:
+            return decision._replace(unenforced=trial)
+    return decision
+
+
+def writes(tool: Profile, part: Effect | None) -> bool:
+    """Whether a part of a call is anything but a read. The part None is the tool itself."""
+    if part is None or part.kind in ("host", "opaque"):
+        return not tool.read_only
+    return part.kind != "read" and not part.harmless
+
+
+def parts_of(tool: Profile, effects: tuple[Effect, ...]) -> tuple[Effect | None, ...]:
+    return effects if tool.effects_only and effects else (None, *effects)
+
+
+def _strictest(
+    views: tuple[View, ...],
+    standing: Standing,
+    arguments: Arguments,
+    effects: tuple[Effect, ...],
+    facts: Facts,
+) -> Decision:
+    findings: list[Finding] = []
+    for view in views:
+        findings += _judge(view, standing, arguments, effects, facts)
+    if len(findings) > 1:
+        findings.sort(key=_level, reverse=True)
+    level = findings[0].level
+    if level is ALLOW:
+        return Decision("allow", None, tuple(findings), effects)
+    if level is DENY:
+        return Decision("deny", "denied", tuple(findings), effects)
+    critical = any(_critical(view, effects) for view in views)
+    return Decision("ask", "approval_required", tuple(findings), effects, _needs(findings, critical))
+
+
+def _judge(
+    view: View, standing: Standing, arguments: Arguments, effects: tuple[Effect, ...], facts: Facts
+) -> list[Finding]:
+    """Everything that one file has to say about the call."""
+    findings: list[Finding] = []
+    rules: list[Rule] = []
+    for rule in view.rules:
+        if rule.effect and not any(rule.matches(part) or _may_hide(part, rule) for part in effects):
+            continue
+        try:
+            if _holds(rule, standing, arguments):
+                rules.append(rule)
+        except ConditionError as error:
+            findings.append(Finding(DENY, f"{rule.title} could not be evaluated", rule, detail=str(error)))
+
+    if _critical(view, effects):
+        bar = critical_bar(view)
+        findings.append(Finding(DENY, bar) if bar else Finding(HARD_ASK, "the call is critical"))
+    if facts.repeated and view.enforce:
+        findings.append(Finding(HARD_ASK, "an identical payment or message already ran in this session"))
+    for part in parts_of(view.tool, effects):
+        findings += list(_restrictions(view, rules, part, effects, facts)) or [
+            _permission(view, rules, part, effects, facts)
+        ]
+    return findings
+
+
+def _restrictions(
+    view: View, rules: list[Rule], part: Effect | None, effects: tuple[Effect, ...], facts: Facts
+) -> Iterator[Finding]:
+    """The denials and hard asks on one part, which no allow rule overrides."""
+    for rule in rules:
+        if rule.decision == "allow":
+            continue
+        if _reaches(rule, part, effects):
+            yield Finding(DENY if rule.decision == "deny" else HARD_ASK, said_by(rule), rule, part)
+        elif part and _may_hide(part, rule):
+            yield Finding(HARD_ASK, f"it might hide something that {rule.title} names", rule, part)
+    if view.mode in ("plan", "ask_all") and writes(view.tool, part):
+        if view.mode == "plan":
+            yield Finding(DENY, "plan mode permits only reads", effect=part)
+        else:
+            yield Finding(HARD_ASK, "ask_all mode asks before every write", effect=part)
+    if part and part.protected:
+        yield Finding(DENY, "the gate's own files and commands are out of reach", effect=part)
+    if part and view.enforce:
+        if part in facts.untrusted:
+            yield Finding(HARD_ASK, "this destination came only from untrusted output", effect=part)
+        if part.guarded and not any(_vouches(rule, part) for rule in rules):
+            yield Finding(HARD_ASK, f"it is {part.guarded}", effect=part)
+
+
+def _permission(
+    view: View, rules: list[Rule], part: Effect | None, effects: tuple[Effect, ...], facts: Facts
+) -> Finding:
+    """Allow, or a soft ask, for a part that nothing restricts."""
+    if part and view.enforce and (part.kind == "opaque" or not part.allowable):
+        return Finding(SOFT_ASK, "what it would do cannot be known in advance", effect=part)
+    for rule in rules:
+        if rule.decision == "allow" and _reaches(rule, part, effects):
+            return Finding(ALLOW, said_by(rule), rule, part)
+    if part.harmless if part else view.tool.risk == "low":
+        return Finding(ALLOW, "it is harmless" if part else "the tool's risk is low", effect=part)
+    if facts.granted:
+        return Finding(ALLOW, "a grant covers it", effect=part)
+    if view.mode == "auto" and facts.traced and writes(view.tool, part):
+        return Finding(ALLOW, "auto mode: its values all come from the user or trusted data", effect=part)
+    reason = "no rule allows it" if part else f"no rule allows this {view.tool.risk}-risk tool"
+    return Finding(SOFT_ASK, reason, effect=part)
+
+
+def _holds(rule: Rule, standing: Standing, arguments: Arguments) -> bool:
+    when = rule.when
+    if when is None:
+        return True
+    if when.reads_agent and rule.decision != "allow":  # like its `agent` key, it reaches descendants
+        answers = [when.holds(arguments, standing.user, agent) for agent in standing.agents]
+        return any(answers)
+    return when.holds(arguments, standing.user, standing.agents[-1])
+
+
+def _reaches(rule: Rule, part: Effect | None, effects: tuple[Effect, ...]) -> bool:
+    if rule.effect is None:
+        return True
+    return rule.matches(part) if part else bool(rule.tools) and any(map(rule.matches, effects))
+
+
+def _may_hide(effect: Effect, rule: Rule) -> bool:
+    return rule.decision != "allow" and rule.effect in effect.hides
+
+
+def _vouches(rule: Rule, effect: Effect) -> bool:
+    """Whether an allow rule's effect key names a guarded thing."""
+    if rule.decision != "allow" or not effect.allowable or rule.patterns is None:
+        return False
+    return rule.matches(effect) and rule.patterns.names(effect)
+
+
+def _critical(view: View, effects: tuple[Effect, ...]) -> bool:
+    return view.enforce and (view.tool.risk == "critical" or any(effect.critical for effect in effects))
+
+
+def _needs(findings: list[Finding], critical: bool) -> Needs:
+    asks = [finding.rule for finding in findings if finding.rule and finding.rule.decision == "ask"]
+    quorums: dict[str | None, int] = {}
+    for rule in asks:
+        quorums[rule.approver_role] = max(rule.approvers, quorums.get(rule.approver_role, 0))
+    return Needs(
+        quorums=tuple((count, role) for role, count in quorums.items()) or ((1, None),),
+        self_approval=all(rule.self_approval for rule in asks),
+        confirmation=critical,
+        expires=min((rule.expires for rule in asks if rule.expires), default=DEFAULT_EXPIRY),
+    )

@@ -1,0 +1,183 @@
+"""The format of toolsluice.toml: which keys exist and what they take."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Iterable
+from typing import Annotated, Any, TypeAlias
+
+import msgspec
+
+from toolsluice.errors import PolicyError
+
+Names: TypeAlias = str | list[str]
+Count: TypeAlias = Annotated[int, msgspec.Meta(ge=1)]
+Duration: TypeAlias = str | float
+Example: TypeAlias = str | dict[str, Any]
+
+
+class Table(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class AgentTable(Table):
+    tools: Names
+    delegate: Names | None = None
+
+
+class ListTable(Table):
+    tools: Names
+
+
+class UserTable(Table):
+    roles: Names = []
+    tenant: str | None = None
+    attrs: dict[str, Any] = {}
+    token_sha256: Annotated[str, msgspec.Meta(pattern="^[0-9a-fA-F]{64}$")] | None = None
+
+
+class ServerTable(Table):
+    command: list[str] = []
+    url: str | None = None
+    env: dict[str, str] = {}
+    headers: dict[str, str] = {}
+    cwd: str = "."
+    prefix: str = ""
+    trust_hints: bool = False
+
+
+class ToolTable(Table):
+    description: str | None = None
+    behavior: str | None = None
+    risk: str | None = None
+    tags: Names = []
+    kinds: dict[str, str] = {}
+    key: Names | None = None
+    owner: str | None = None
+    version: str | None = None
+    timeout: Duration | None = None
+    retries: Annotated[int, msgspec.Meta(ge=0, le=10)] | None = None
+
+
+class RuleTable(Table):
+    decision: str
+    name: str | None = None
+    reason: str | None = None
+    tool: Names | None = None
+    tags: Names | None = None
+    agent: Names | None = None
+    when: str | None = None
+    run: Names | None = None
+    read: Names | None = None
+    write: Names | None = None
+    host: Names | None = None
+    recipient: Names | None = None
+    approvers: Count | None = None
+    approver_role: str | None = None
+    self_approval: bool | None = None
+    expires: Duration | None = None
+    enforce: bool = True
+    match: list[Example] = []
+    not_match: list[Example] = []
+
+
+class TestTable(Table):
+    tool: str
+    expect: str
+    name: str | None = None
+    agent: str | None = None
+    user: str | None = None
+    arguments: dict[str, Any] = {}
+
+
+class LimitsTable(Table):
+    argument_bytes: Count | None = None
+    depth: Annotated[int, msgspec.Meta(ge=1, le=128)] | None = None
+    output_chars: Count | None = None
+
+
+class MaskTable(Table):
+    detect: Names = []
+    secrets: Names = []
+    fields: Names = []
+
+
+class WebhookTable(Table):
+    url: str
+    secret_env: str
+    events: Names | None = None  # all of them
+    tenant: str | None = None
+
+
+class PolicyFile(Table):
+    extends: Names = []
+    preset: str | None = None
+    workspace: str | None = None
+    mode: str = "default"
+    enforce: bool = True
+    store: str | None = None
+    timezone: str | None = None
+    retention: Duration | None = None
+    commands: Names = []
+    limits: LimitsTable = msgspec.field(default_factory=LimitsTable)
+    mask: MaskTable = msgspec.field(default_factory=MaskTable)
+    agents: dict[str, AgentTable] = {}
+    roles: dict[str, ListTable] = {}
+    tenants: dict[str, ListTable] = {}
+    users: dict[str, UserTable] = {}
+    servers: dict[str, ServerTable] = {}
+    tools: dict[str, ToolTable] = {}
+    webhooks: list[WebhookTable] = []
+    rules: list[RuleTable] = []
+    tests: list[TestTable] = []
+
+
+def listed(names: Names | None) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names or ())
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    by_lower_case = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    return f' Did you mean "{by_lower_case[close[0]]}"?' if close else ""
+
+
+def parse(text: str, name: str) -> PolicyFile:
+    try:
+        data = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise PolicyError(f"{name}: not valid TOML: {error}") from None
+    try:
+        return msgspec.convert(data, PolicyFile)
+    except msgspec.ValidationError:
+        raise PolicyError(f"{name}: {_fault(data, msgspec.inspect.type_info(PolicyFile))}") from None
+
+
+def _fault(data: dict[str, Any], table: Any) -> str:
+    """Find what msgspec refused, and say it in the file's own terms: its errors do not name a table."""
+    fields = {field.name: field.type for field in table.fields}
+    for key, value in data.items():
+        if key not in fields:
+            misplaced = key in PolicyFile.__struct_fields__ and " It belongs above the first table."
+            return f'unknown key "{key}".{misplaced or suggestion(key, fields)}'
+        for place, inner, inner_table in _tables_in(key, value, fields[key]):
+            if fault := _fault(inner, inner_table):
+                return f"{place}: {fault}"
+    try:
+        msgspec.convert(data, table.cls)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$.")
+        problem = problem.replace("Object missing required field", "missing key").replace(" | null", "")
+        problem = re.sub(r"\bobject\b", "table", problem).replace("`", '"')
+        return f"{place.rstrip('`')}: {problem}." if place else f"{problem}."
+    return ""
+
+
+def _tables_in(key: str, value: Any, shape: Any) -> list[tuple[str, dict[str, Any], Any]]:
+    if isinstance(shape, msgspec.inspect.ListType) and isinstance(value, list):
+        found = [(f"{key[:-1]} {n}", item, shape.item_type) for n, item in enumerate(value, 1)]
+    elif isinstance(shape, msgspec.inspect.DictType) and isinstance(value, dict):
+        found = [(f"[{key}.{name}]", item, shape.value_type) for name, item in value.items()]
+    else:
+        found = [(f"[{key}]", value, shape)]
+    return [one for one in found if isinstance(one[1], dict) and hasattr(one[2], "fields")]

@@ -1,0 +1,141 @@
+"""Turns one parsed file into the layer that decides."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Literal, TypeVar
+
+from toolsluice.durations import seconds
+from toolsluice.errors import PolicyError
+from toolsluice.policy.conditions import Condition
+from toolsluice.policy.file import PolicyFile, RuleTable, ToolTable, listed
+from toolsluice.policy.model import MODES, VERDICTS, Agent, Layer, Rule, ToolSettings
+from toolsluice.policy.patterns import compile_patterns
+from toolsluice.tools.profile import BEHAVIORS, KINDS, RISKS
+
+Word = TypeVar("Word", bound=str)
+
+_EFFECT_KEYS: tuple[Literal["run", "read", "write", "host", "recipient"], ...]
+_EFFECT_KEYS = ("run", "read", "write", "host", "recipient")
+_ASK_KEYS = ("approvers", "approver_role", "self_approval", "expires")
+
+
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    """Say where in the policy a fault lies."""
+    try:
+        yield
+    except (ValueError, PolicyError) as error:
+        raise PolicyError(f"{place}: {error}") from None
+
+
+def choice(key: str, word: str, options: Sequence[Word]) -> Word:
+    for option in options:
+        if option == word.strip().lower():
+            return option
+    raise ValueError(f'{key} is "{word}", but must be one of: {", ".join(options)}.')
+
+
+def build_layer(
+    file: PolicyFile,
+    name: str,
+    inherited: Mapping[str, ToolSettings],
+    *,
+    workspace: str,
+    home: str,
+    top: bool,
+) -> Layer:
+    tools = dict(inherited)
+    for tool, table in file.tools.items():
+        with at(f"[tools.{tool}]"):
+            tools[tool] = tightened(inherited.get(tool), _settings(table))
+    rules = []
+    for number, rule in enumerate(file.rules, 1):
+        with at(f"rule {number}"):
+            rules.append(_rule(rule, number, "" if top else f" of {name}", workspace, home))
+    return Layer(
+        name=name,
+        mode=choice("mode", file.mode, MODES),
+        enforce=file.enforce,
+        agents={
+            agent: Agent(
+                listed(table.tools), listed(table.tools if table.delegate is None else table.delegate)
+            )
+            for agent, table in file.agents.items()
+        },
+        roles={role: listed(table.tools) for role, table in file.roles.items()},
+        tenants={tenant: listed(table.tools) for tenant, table in file.tenants.items()},
+        tools=tools,
+        rules=tuple(rules),
+    )
+
+
+def tightened(base: ToolSettings | None, own: ToolSettings) -> ToolSettings:
+    """A file's settings for a tool, on top of those of a file that it extends."""
+    if base is None:
+        return own
+    stated = {name: value for name, value in own._asdict().items() if value is not None}
+    return base._replace(**stated)._replace(
+        behavior=max(filter(None, (base.behavior, own.behavior)), key=BEHAVIORS.index, default=None),
+        risk=max(filter(None, (base.risk, own.risk)), key=RISKS.index, default=None),
+        tags=base.tags | own.tags,
+        kinds={**own.kinds, **base.kinds},
+        key=base.key or own.key,
+    )
+
+
+def _settings(table: ToolTable) -> ToolSettings:
+    return ToolSettings(
+        description=table.description,
+        behavior=None if table.behavior is None else choice("behavior", table.behavior, BEHAVIORS),
+        risk=None if table.risk is None else choice("risk", table.risk, RISKS),
+        tags=_tags(listed(table.tags)),
+        kinds={field: choice(f"kinds.{field}", kind, KINDS) for field, kind in table.kinds.items()},
+        key=listed(table.key) or None,
+        owner=table.owner,
+        version=table.version,
+        timeout=None if table.timeout is None else seconds(table.timeout),
+        retries=table.retries,
+    )
+
+
+def _rule(table: RuleTable, number: int, of_file: str, workspace: str, home: str) -> Rule:
+    decision = choice("decision", table.decision, VERDICTS)
+    for key in ("tool", "tags", "agent", *_EFFECT_KEYS):
+        value = getattr(table, key)
+        if value is not None and not (value and all(item.strip() for item in listed(value))):
+            raise ValueError(f'"{key}" is empty or has an empty item. Fill it in, or remove the key.')
+    if decision != "ask" and (misplaced := [key for key in _ASK_KEYS if getattr(table, key) is not None]):
+        raise ValueError(f'"{misplaced[0]}" belongs on a rule with decision = "ask".')
+    effects = [key for key in _EFFECT_KEYS if getattr(table, key) is not None]
+    if len(effects) > 1:
+        raise ValueError(f"it has {' and '.join(effects)}, but a rule takes one effect key. Split it.")
+
+    rule = Rule(
+        name=table.name or f"rule {number}{of_file}",
+        decision=decision,
+        title=f'rule "{table.name}"{of_file}' if table.name else f"rule {number}{of_file}",
+        reason=table.reason,
+        tools=tuple(name.strip() for name in listed(table.tool)),
+        tags=_tags(listed(table.tags)),
+        agents=listed(table.agent),
+        when=None if table.when is None else Condition(table.when),
+        approvers=table.approvers or 1,
+        approver_role=table.approver_role,
+        self_approval=table.self_approval is not False,
+        expires=None if table.expires is None else seconds(table.expires),
+        enforce=table.enforce,
+    )
+    if rule.when:
+        with at("when"):
+            rule.when.verify()
+    if not effects:
+        return rule
+    written = listed(getattr(table, effects[0]))
+    with at(effects[0]):
+        generous = decision != "allow"
+        patterns = compile_patterns(effects[0], written, generous=generous, workspace=workspace, home=home)
+    return rule._replace(effect=effects[0], written=written, patterns=patterns)
+
+
+def _tags(tags: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(tag.strip().lower() for tag in tags)

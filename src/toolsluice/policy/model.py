@@ -1,0 +1,165 @@
+"""A loaded policy: plain values, free of the file's syntax."""
+
+import hashlib
+import hmac
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import Literal, NamedTuple, TypeAlias, get_args
+
+from toolsluice.effects.effect import Effect, EffectKind
+from toolsluice.policy.conditions import Condition
+from toolsluice.policy.patterns import Patterns
+from toolsluice.tools.limits import Limits
+from toolsluice.tools.profile import Behavior, Kind, Profile, Risk
+from toolsluice.user import User
+from toolsluice.values import Arguments
+
+Verdict: TypeAlias = Literal["allow", "ask", "deny"]
+Mode: TypeAlias = Literal["auto", "default", "ask_all", "plan"]
+
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)  # mildest first
+MODES: tuple[Mode, ...] = get_args(Mode)  # mildest first
+DEFAULT_AGENT = "default"
+
+
+def covers(patterns: Iterable[str], name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+class Rule(NamedTuple):
+    name: str  # its own, or "rule 3"
+    decision: Verdict
+    title: str  # how a reason refers to it
+    reason: str | None = None
+    tools: tuple[str, ...] = ()
+    tags: frozenset[str] = frozenset()
+    agents: tuple[str, ...] = ()
+    when: Condition | None = None
+    effect: EffectKind | None = None  # its effect key, whose value is `written` and compiles to `patterns`
+    written: tuple[str, ...] = ()
+    patterns: Patterns | None = None
+    approvers: int = 1
+    approver_role: str | None = None
+    self_approval: bool = True
+    expires: float | None = None
+    enforce: bool = True
+
+    def matches(self, effect: Effect) -> bool:
+        """Whether the rule's effect key matches. False if it has none."""
+        return self.patterns is not None and effect.kind == self.effect and self.patterns.matches(effect)
+
+
+class Agent(NamedTuple):
+    tools: tuple[str, ...]
+    delegate: tuple[str, ...]
+
+
+class ToolSettings(NamedTuple):
+    """A `[tools.NAME]` table. None leaves the tool's own value."""
+
+    description: str | None = None
+    behavior: Behavior | None = None
+    risk: Risk | None = None
+    tags: frozenset[str] = frozenset()
+    kinds: Mapping[str, Kind] = {}
+    key: tuple[str, ...] | None = None
+    owner: str | None = None
+    version: str | None = None
+    timeout: float | None = None
+    retries: int | None = None
+
+    def applied_to(self, tool: Profile) -> Profile:
+        return tool._replace(
+            behavior=self.behavior or tool.behavior,
+            declared_risk=self.risk or tool.declared_risk,
+            tags=tool.tags | self.tags,
+        )
+
+
+class Layer(NamedTuple):
+    """One file. Each decides on its own, and the strictest wins."""
+
+    name: str
+    mode: Mode = "default"
+    enforce: bool = True
+    agents: Mapping[str, Agent] = {}
+    roles: Mapping[str, tuple[str, ...]] = {}
+    tenants: Mapping[str, tuple[str, ...]] = {}
+    tools: Mapping[str, ToolSettings] = {}  # with those of the files it extends
+    rules: tuple[Rule, ...] = ()
+
+
+class Server(NamedTuple):
+    name: str
+    command: tuple[str, ...] = ()
+    url: str | None = None
+    env: Mapping[str, str] = {}
+    headers: Mapping[str, str] = {}
+    cwd: str | None = None
+    prefix: str = ""
+    trust_hints: bool = False
+
+
+class Webhook(NamedTuple):
+    url: str
+    secret_env: str
+    events: tuple[str, ...]
+    tenant: str | None
+
+
+class PolicyTest(NamedTuple):
+    name: str
+    agent: str | None
+    user: str | None
+    tool: str
+    arguments: Arguments
+    expect: Verdict
+
+
+class Masking(NamedTuple):
+    detect: tuple[str, ...] = ()
+    secrets: tuple[str, ...] = ()  # names of environment variables
+    fields: tuple[str, ...] = ()
+
+
+class Policy(NamedTuple):
+    layers: tuple[Layer, ...]  # extended files first
+    paths: tuple[str, ...]  # the same files, absolute
+    text: str
+    digest: str
+    workspace: str
+    home: str
+    preset: str | None
+    store: str | None
+    timezone: str | None
+    retention: float | None
+    command_files: tuple[str, ...]
+    limits: Limits
+    masking: Masking
+    users: Mapping[str, User]
+    tokens: Mapping[str, str]  # a user's name -> the SHA-256 of their token
+    servers: tuple[Server, ...]
+    webhooks: tuple[Webhook, ...]
+    tests: tuple[PolicyTest, ...]
+
+    @property
+    def agents(self) -> list[str]:
+        return sorted({name for layer in self.layers for name in layer.agents})
+
+    @property
+    def tools(self) -> Mapping[str, ToolSettings]:
+        return self.layers[-1].tools
+
+    def user(self, who: str | User) -> User:
+        """The user of that name. One whom no file lists has no role and no tenant."""
+        return who if isinstance(who, User) else self.users.get(who) or User(who)
+
+    def authenticate(self, token: str) -> User | None:
+        digest = hashlib.sha256(token.encode(errors="replace")).hexdigest()
+        owners = [name for name, known in self.tokens.items() if hmac.compare_digest(known, digest)]
+        return self.users[owners[0]] if owners else None
+
+    def watches(self, effect: Effect) -> bool:
+        """Whether some deny or ask rule names this effect."""
+        rules = (rule for layer in self.layers if layer.enforce for rule in layer.rules)
+        return any(rule.enforce and rule.decision != "allow" and rule.matches(effect) for rule in rules)

@@ -1,0 +1,159 @@
+"""The audit log: append-only, and hash-chained for each session."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from toolsluice.clock import iso
+from toolsluice.store.database import Database, Row
+from toolsluice.store.keys import Key
+from toolsluice.values import Json, dumps, loads
+
+GATE = "(gate)"  # the chain for events that belong to no session
+COLUMNS = "session, seq, time, event, trace_id, agent, user_id, tenant, tool, approver, status, code, detail"
+PAGE = 1000
+
+_HEAD = "SELECT seq, hash FROM audit WHERE session = ? ORDER BY seq DESC LIMIT 1"
+_INSERT = f"INSERT INTO audit ({COLUMNS}, hash) VALUES ({', '.join('?' * 14)})"
+
+
+class Event(NamedTuple):
+    """The part of a record that can be searched. Empty fields are None."""
+
+    event: str
+    session: str
+    trace_id: str | None = None
+    agent: str | None = None
+    user: str | None = None
+    tenant: str | None = None
+    tool: str | None = None
+    approver: str | None = None  # several are joined by ", "
+    status: str | None = None
+    code: str | None = None
+
+
+class Record(NamedTuple):
+    id: int  # rises in commit order, so it serves as a cursor
+    session: str
+    seq: int
+    time: float
+    event: str
+    trace_id: str | None
+    agent: str | None
+    user: str | None
+    tenant: str | None
+    tool: str | None
+    approver: str | None
+    status: str | None
+    code: str | None
+    detail: dict[str, Json]
+    hash: str
+
+    def as_json(self) -> dict[str, Json]:
+        fields: dict[str, Json] = self._asdict() | {"time": iso(self.time)}
+        del fields["detail"]
+        return fields | self.detail
+
+
+def link(key: Key, previous: str, row: Sequence[object]) -> str:
+    """The hash of a row of COLUMNS that follows the hash `previous`."""
+    return key.digest("audit", previous, *["" if value is None else str(value) for value in row])
+
+
+class AuditLog:
+    def __init__(self, database: Database, key: Callable[[], Key], now: Callable[[], float]) -> None:
+        self._database = database
+        self._key = key
+        self._now = now
+        self.healthy = False  # whether this process's latest write to it went through
+
+    def append(self, event: Event, detail: dict[str, Json]) -> None:
+        """Add a record. The caller has masked it."""
+        text = dumps(detail)
+        if not text.isascii():
+            text = text.encode(errors="backslashreplace").decode()  # a lone surrogate becomes a JSON escape
+        key, database = self._key(), self._database
+        try:
+            with database.transaction():
+                [(seq, previous)] = database.query(_HEAD, (event.session,)) or [(0, "")]
+                row = (event.session, seq + 1, int(self._now() * 1e6), event.event, *event[2:], text)
+                database.execute(_INSERT, (*row, link(key, previous, row)))
+        except BaseException:
+            self.healthy = False
+            raise
+        self.healthy = True
+
+    def search(
+        self,
+        *,
+        since: float | None = None,
+        until: float | None = None,
+        outcome: str | None = None,
+        approver: str | None = None,
+        unenforced: bool = False,
+        after: int = 0,
+        before: int | None = None,
+        newest_first: bool = False,
+        tenants: Sequence[str | None] | None = None,
+        event: str | None = None,
+        session: str | None = None,
+        trace_id: str | None = None,
+        agent: str | None = None,
+        user: str | None = None,
+        tool: str | None = None,
+    ) -> Iterator[Record]:
+        """The records that match every filter given, read a page at a time.
+
+        `outcome` is a status or a code. `after` and `before` are record ids. `unenforced` keeps the calls
+        that `enforce = true` would have decided otherwise. In `tenants`, None stands for "no tenant".
+        """
+        filters = {
+            "time >= ?": None if since is None else int(since * 1e6),
+            "time < ?": None if until is None else int(until * 1e6),
+            "? IN (status, code)": outcome,
+            "approver IS NOT NULL AND ? <> ''": approver,
+            "detail LIKE ?": '%"unenforced": {%' if unenforced else None,
+            "event = ?": event,
+            "session = ?": session,
+            "trace_id = ?": trace_id,
+            "agent = ?": agent,
+            "user_id = ?": user,
+            "tool = ?": tool,
+        }
+        where = [clause for clause, value in filters.items() if value is not None]
+        values: list[object] = [value for value in filters.values() if value is not None]
+        if tenants is not None:
+            where.append(f"COALESCE(tenant, '') IN ({', '.join('?' * len(tenants)) or 'NULL'})")
+            values += [tenant or "" for tenant in tenants]
+        for record in self._pages(where, values, after, before, newest_first):
+            if approver and f", {approver}, " not in f", {record.approver}, ":
+                continue
+            if not unenforced or record.detail.get("unenforced"):
+                yield record
+
+    def latest(self, session: str, count: int) -> list[tuple[str, str | None, str]]:
+        """The event, code and detail text of a session's last records, newest first."""
+        sql = (
+            "SELECT event, code, SUBSTR(detail, 1, 64) FROM audit WHERE session = ? ORDER BY seq DESC LIMIT ?"
+        )
+        return self._database.query(sql, (session, count))
+
+    def _pages(
+        self, where: list[str], values: list[object], after: int, before: int | None, newest_first: bool
+    ) -> Iterator[Record]:
+        sql = (
+            f"SELECT id, {COLUMNS}, hash FROM audit WHERE {' AND '.join(['id > ?', 'id < ?', *where])} "
+            f"ORDER BY id {'DESC' if newest_first else 'ASC'} LIMIT {PAGE}"
+        )
+        before = 2**63 - 1 if before is None else before
+        while rows := self._database.query(sql, (after, before, *values)):
+            yield from map(_record, rows)
+            after, before = (after, rows[-1][0]) if newest_first else (rows[-1][0], before)
+
+
+def _record(row: Row) -> Record:
+    record = Record(*row)
+    try:
+        detail = dict(loads(row[-2]))
+    except (ValueError, TypeError):  # a damaged record must still show; `audit verify` reports it
+        detail = {"damaged": row[-2]}
+    return record._replace(time=record.time / 1e6, detail=detail)

@@ -1,0 +1,58 @@
+"""What the store needs from a database."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, TypeAlias
+
+Row: TypeAlias = tuple[Any, ...]
+
+
+class Bell:
+    """Wakes those who wait for a call to change state. A missed ring costs at most `poll` seconds."""
+
+    def __init__(self, poll: float) -> None:
+        self.poll = poll
+        self.rings = 0
+        self._rung = threading.Condition()
+
+    def ring(self) -> None:
+        with self._rung:
+            self.rings += 1
+            self._rung.notify_all()
+
+    def wait(self, heard: int, limit: float) -> None:
+        """Return once it has rung since `rings` was `heard`, or it is time to look again anyway."""
+        with self._rung:
+            self._rung.wait_for(lambda: self.rings != heard, min(limit, self.poll))
+
+
+class Database(Protocol):
+    """Statements are portable SQL with `?` placeholders. Every fault is raised as StoreError."""
+
+    column_types: Mapping[str, str]  # its words for the schema's {serial}, {blob} and {keyed}
+    files: tuple[str, ...]  # where it lives on this machine
+
+    def query(self, sql: str, values: Sequence[object] = ()) -> list[Row]: ...
+
+    def execute(self, sql: str, values: Sequence[object] = ()) -> int:
+        """Run a write, inside a transaction, and return how many rows it changed."""
+
+    def transaction(self, *, durable: bool = False) -> AbstractContextManager[None]:
+        """Make this thread the store's only writer, across processes, until the block ends.
+
+        A durable transaction is on disk when it ends; any other survives a killed process. A nested one
+        joins the one around it.
+        """
+
+    def has_table(self, name: str) -> bool: ...
+
+    def now(self) -> float:
+        """The time on the database's clock, in seconds since the epoch."""
+
+    def announce(self) -> None:
+        """Ring the bells of all who wait, once the current transaction commits."""
+
+    def bell(self) -> Bell: ...
+
+    def close(self) -> None: ...

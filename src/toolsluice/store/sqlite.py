@@ -1,0 +1,158 @@
+"""The store on SQLite: one file, shared by the processes of one machine."""
+
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Mapping, Sequence
+
+from toolsluice.errors import StoreError
+from toolsluice.store.database import Bell, Row
+
+BUSY_SECONDS = 30.0
+MEMORY = ":memory:"
+
+
+class SQLite:
+    column_types: Mapping[str, str] = {
+        "serial": "INTEGER PRIMARY KEY",
+        "blob": "BLOB",
+        "keyed": "WITHOUT ROWID",
+    }
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.files: tuple[str, ...] = ()
+        self._lock = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+        self._durable: bool | None = None
+        self._depth = 0
+        self._announced = False
+        self._bell = Bell(poll=0.05)
+        self._transactions = {durable: _Transaction(self, durable) for durable in (False, True)}
+        if path != MEMORY:
+            self.files = tuple(path + suffix for suffix in ("", "-wal", "-shm", "-journal"))
+            _open_files.add(self)
+
+    def query(self, sql: str, values: Sequence[object] = ()) -> list[Row]:
+        with self._lock:
+            try:
+                return (self._connection or self._connect()).execute(sql, values).fetchall()
+            except (sqlite3.Error, OSError) as error:
+                raise self._fault(error) from error
+
+    def execute(self, sql: str, values: Sequence[object] = ()) -> int:
+        try:
+            return (self._connection or self._connect()).execute(sql, values).rowcount
+        except (sqlite3.Error, OSError) as error:
+            raise self._fault(error) from error
+
+    def transaction(self, *, durable: bool = False) -> "_Transaction":
+        return self._transactions[durable]
+
+    def has_table(self, name: str) -> bool:
+        return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)))
+
+    def now(self) -> float:
+        return time.time()
+
+    def announce(self) -> None:
+        self._announced = True
+
+    def bell(self) -> Bell:
+        return self._bell
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection:
+                self._connection.close()
+            self._connection = self._durable = None
+
+    def begin(self, durable: bool) -> None:
+        self._lock.acquire()
+        try:
+            if not self._depth:
+                if durable is not self._durable:
+                    self._prepare(durable)
+                self.execute("BEGIN IMMEDIATE")
+        except BaseException:
+            self._lock.release()
+            raise
+        self._depth += 1
+
+    def end(self, *, commit: bool) -> None:
+        self._depth -= 1
+        try:
+            if commit and not self._depth:
+                self.execute("COMMIT")
+                if self._announced:
+                    self._announced = False
+                    self._bell.ring()
+        finally:
+            try:
+                if not self._depth and self._connection and self._connection.in_transaction:
+                    self.execute("ROLLBACK")
+            finally:
+                self._lock.release()
+
+    def _connect(self) -> sqlite3.Connection:
+        if self.path != MEMORY and not os.path.exists(self.path):
+            os.makedirs(os.path.dirname(self.path), mode=0o700, exist_ok=True)
+            os.close(os.open(self.path, os.O_CREAT, 0o600))
+        self._connection = sqlite3.connect(
+            self.path, BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        return self._connection
+
+    def _prepare(self, durable: bool) -> None:
+        # Done before the first write, not on connecting, so that a store we refuse is left untouched.
+        give_up = time.monotonic() + BUSY_SECONDS
+        while self._durable is None:
+            try:
+                self.query("PRAGMA journal_mode = WAL")
+                self.query("PRAGMA secure_delete = FAST")
+                break
+            except StoreError as error:  # SQLite does not wait for its turn to change the journal mode
+                code = getattr(error.__cause__, "sqlite_errorcode", None)
+                if code != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:
+                    raise
+                time.sleep(0.01)
+        self.execute("PRAGMA synchronous = FULL" if durable else "PRAGMA synchronous = NORMAL")
+        self._durable = durable
+
+    def _fault(self, error: Exception) -> StoreError:
+        return StoreError(f"The store {self.path} cannot be used: {error}.")
+
+
+class _Transaction:
+    def __init__(self, database: SQLite, durable: bool) -> None:
+        self._database = database
+        self._durable = durable
+
+    def __enter__(self) -> None:
+        self._database.begin(self._durable)
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        self._database.end(commit=failure is None)
+
+
+# A connection carried across fork() corrupts the file. Each side connects again when it next needs to.
+_open_files: weakref.WeakSet[SQLite] = weakref.WeakSet()
+_forking: list[SQLite] = []
+
+
+def _before_fork() -> None:
+    for database in list(_open_files):
+        database._lock.acquire()
+        _forking.append(database)
+        database.close()
+
+
+def _after_fork() -> None:
+    while _forking:
+        _forking.pop()._lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

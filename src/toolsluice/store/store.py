@@ -1,0 +1,100 @@
+"""Opens the store that a URL names."""
+
+import os
+
+from toolsluice.clock import Clock, timestamp
+from toolsluice.errors import StoreError
+from toolsluice.store import keys
+from toolsluice.store.audit import AuditLog
+from toolsluice.store.calls import Calls
+from toolsluice.store.database import Database
+from toolsluice.store.grants import GrantTable
+from toolsluice.store.keys import Key
+from toolsluice.store.schema import migrate, read_setting, write_setting
+from toolsluice.store.sessions import Sessions
+from toolsluice.store.sqlite import MEMORY, SQLite
+
+STORE_VARIABLE = "TOOLSLUICE_STORE"
+_POSTGRES = ("postgresql://", "postgres://")
+
+
+def store_url(in_policy: str | None) -> str:
+    default = f"sqlite:///{os.path.join(keys.state_folder(), 'store.db')}"
+    return os.environ.get(STORE_VARIABLE) or in_policy or default
+
+
+class Store:
+    """`url` is "memory", "sqlite:///PATH" or "postgresql://...". The audit log reads without the key."""
+
+    def __init__(self, url: str, clock: Clock | None = None) -> None:
+        self._url = url
+        self._key: Key | None = None
+        self.database = database = _connect(url)
+        try:
+            migrate(database)
+        except StoreError:
+            database.close()
+            raise
+        self.now = database.now if clock is None else lambda: timestamp(clock)
+        self.transaction = database.transaction
+        self.audit = AuditLog(database, self.key, self.now)
+        self.calls = Calls(database, self.key, self.audit, self.now)
+        self.grants = GrantTable(database, self.now)
+        self.sessions = Sessions(database)
+
+    def key(self) -> Key:
+        if self._key is None:
+            self._key = self._unlock()
+        return self._key
+
+    def prove_writable(self) -> None:
+        """A read is recorded after it runs. So while the log is in doubt, a trial write comes first."""
+        if not self.audit.healthy:
+            with self.transaction():
+                write_setting(self.database, "probe", keys.new_id())
+
+    def keep_policy(self, digest: str, text: str) -> None:
+        with self.transaction():
+            self.database.execute("INSERT INTO policies VALUES (?, ?) ON CONFLICT DO NOTHING", (digest, text))
+
+    def policy_text(self, digest: str) -> str | None:
+        rows = self.database.query("SELECT text FROM policies WHERE digest = ?", (digest,))
+        return rows[0][0] if rows else None
+
+    def close(self) -> None:
+        self.database.close()
+
+    def _unlock(self) -> Key:
+        if self._url == "memory":
+            return Key(os.urandom(32))
+        known = read_setting(self.database, "key")
+        key = keys.key_from_variable()
+        if key is None and self._url.startswith(_POSTGRES):
+            raise StoreError(f"A PostgreSQL store needs {keys.KEY_VARIABLE}. {keys.HOW_TO_MAKE}")
+        key = key or keys.key_from_file(create=known is None)
+        if known is None:
+            with self.transaction(durable=True):
+                known = read_setting(self.database, "key") or key.fingerprint
+                write_setting(self.database, "key", known)
+        if known != key.fingerprint:
+            raise StoreError(
+                f"The store was made with another key (fingerprint {known}, not {key.fingerprint}). "
+                f"Set {keys.KEY_VARIABLE} to that key."
+            )
+        return key
+
+
+def _connect(url: str) -> Database:
+    if url in ("memory", f"sqlite:///{MEMORY}"):
+        return SQLite(MEMORY)
+    if url.startswith(_POSTGRES):
+        try:
+            from toolsluice.store.postgres import Postgres
+        except ImportError as error:
+            raise StoreError(f'A PostgreSQL store needs the "postgres" extra: {error}.') from None
+        return Postgres(url)
+    path = url.removeprefix("sqlite:///")
+    if not path or "://" in path:
+        scheme = url.partition(":")[0]  # the rest may hold a password
+        raise StoreError(f'Unknown store "{scheme}:...". Use memory, sqlite:///PATH or postgresql://...')
+    return SQLite(os.path.realpath(os.path.expanduser(path)))
