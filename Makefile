@@ -1,12 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
 
-.PHONY: demo test lint lock
+.PHONY: demo test lint programs lock
 
-demo: .venv/installed
+demo: .venv/base-installed
 	$(BIN)/toolsluice demo
 
-test: .venv/installed
+# tests/conftest.py puts the programs in .cache/ on PATH, so that plain pytest finds them too.
+test: .venv/installed programs
 	$(BIN)/pytest -n 2
 
 lint: .venv/installed
@@ -15,12 +17,19 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-lock: $(BIN)/uv
+programs:
+	$(PYTHON) scripts/install_programs.py
+
+lock: | $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
 		--no-header --no-annotate --output-file requirements.lock
 
-.venv/installed: $(BIN)/uv requirements.lock pyproject.toml
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.lock -e .
+.venv/base-installed: requirements.lock pyproject.toml | $(BIN)/uv
+	$(INSTALL) --constraints requirements.lock -e .
+	touch $@
+
+.venv/installed: requirements.lock pyproject.toml | $(BIN)/uv
+	$(INSTALL) -r requirements.lock -e .
 	touch $@
 
 $(BIN)/uv:
