@@ -11,6 +11,7 @@ from toolsluice.store.store import Store
 from toolsluice.values import Json, canonical, dumps
 
 MAX_FAULTS = 1000
+_NO_ID = 2**63 - 1  # a search sees only the ids between 0 and this
 
 
 class Verification(NamedTuple):
@@ -39,13 +40,15 @@ def verify(store: Store, against: Json = None) -> Verification:
         if row[0] != session:
             session, last_id, last_seq, last_hash = row[0], 0, 0, ""
             sessions += 1
-        seq, marks_pruning = row[1], not last_seq and row == _marker(key, row[0], row[1], row[2], digest)
+        # SQLite lets any column hold text. A marker can follow other records if a prune overtakes this walk.
+        seq = row[1] if isinstance(row[1], int) else last_seq + 1
+        marks_pruning = row[3] == "pruned" and row == _marker(key, row[0], seq, row[2], digest)
         found = []
-        if not marks_pruning and seq != last_seq + 1:
-            found.append(f"records {last_seq + 1} to {seq - 1} are missing")
-        elif not marks_pruning and digest != link(key, last_hash, row):
+        if not marks_pruning and seq > last_seq + 1:
+            found.append(_missing(last_seq + 1, seq - 1))
+        elif not marks_pruning and digest != link(key, str(last_hash), row):
             found.append(f"record {seq} (id {id}) was edited or moved")
-        if id < last_id:
+        if not last_id < id < _NO_ID:
             found.append(f"record {seq} (id {id}) is out of order")
         if session in expected and seq >= expected[session][0]:
             head = expected.pop(session)
@@ -80,6 +83,10 @@ def prune(store: Store, before: float) -> int:
     return removed
 
 
+def _missing(first: int, last: int) -> str:
+    return f"record {first} is missing" if first == last else f"records {first} to {last} are missing"
+
+
 def _prune_chain(database: Database, key: Key, session: str, cutoff: int) -> int:
     [(kept,)] = database.query(
         "SELECT MIN(seq) FROM audit WHERE session = ? AND time >= ?", (session, cutoff)
@@ -96,7 +103,7 @@ def _prune_chain(database: Database, key: Key, session: str, cutoff: int) -> int
 
 
 def _marker(key: Key, session: str, seq: int, time: int, digest: str) -> list[object]:
-    signature = key.digest("pruned", session, str(seq), str(time), str(digest))
+    signature = key.digest("pruned", str(session), str(seq), str(time), str(digest))
     return [session, seq, time, "pruned", *[None] * 8, dumps({"signature": signature})]
 
 

@@ -7,6 +7,8 @@ from typing import Any, Protocol, TypeAlias
 
 Row: TypeAlias = tuple[Any, ...]
 
+BROKEN = "an earlier step of this transaction failed, so none of it was kept"
+
 
 class Bell:
     """Wakes those who wait for a call to change state. A missed ring costs at most `poll` seconds."""
@@ -36,13 +38,14 @@ class Database(Protocol):
     def query(self, sql: str, values: Sequence[object] = ()) -> list[Row]: ...
 
     def execute(self, sql: str, values: Sequence[object] = ()) -> int:
-        """Run a write, inside a transaction, and return how many rows it changed."""
+        """Run a write and return how many rows it changed. Outside a transaction it is one of its own."""
 
     def transaction(self, *, durable: bool = False) -> AbstractContextManager[None]:
         """Make this thread the store's only writer, across processes, until the block ends.
 
         A durable transaction is on disk when it ends; any other survives a killed process. A nested one
-        joins the one around it.
+        joins the one around it, and makes that durable if it is so itself. Once a statement has failed,
+        nothing of the transaction is kept, even if the error is caught.
         """
 
     def has_table(self, name: str) -> bool: ...
@@ -55,4 +58,5 @@ class Database(Protocol):
 
     def bell(self) -> Bell: ...
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Let go of connections and threads. A later use connects again."""

@@ -8,10 +8,14 @@ import weakref
 from collections.abc import Mapping, Sequence
 
 from toolsluice.errors import StoreError
-from toolsluice.store.database import Bell, Row
+from toolsluice.store.database import BROKEN, Bell, Row
 
 BUSY_SECONDS = 30.0
+POLL_SECONDS = 0.05
 MEMORY = ":memory:"
+
+_FAULTS = (sqlite3.Error, OSError, UnicodeError, OverflowError)
+_creating = threading.Lock()
 
 
 class SQLite:
@@ -28,8 +32,8 @@ class SQLite:
         self._connection: sqlite3.Connection | None = None
         self._durable: bool | None = None
         self._depth = 0
-        self._announced = False
-        self._bell = Bell(poll=0.05)
+        self._announced = self._broken = self._owes_sync = False  # of the open transaction
+        self._bell = Bell(POLL_SECONDS)
         self._transactions = {durable: _Transaction(self, durable) for durable in (False, True)}
         if path != MEMORY:
             self.files = tuple(path + suffix for suffix in ("", "-wal", "-shm", "-journal"))
@@ -38,15 +42,19 @@ class SQLite:
     def query(self, sql: str, values: Sequence[object] = ()) -> list[Row]:
         with self._lock:
             try:
-                return (self._connection or self._connect()).execute(sql, values).fetchall()
-            except (sqlite3.Error, OSError) as error:
+                return self._run(sql, values).fetchall()
+            except _FAULTS as error:
                 raise self._fault(error) from error
 
     def execute(self, sql: str, values: Sequence[object] = ()) -> int:
-        try:
-            return (self._connection or self._connect()).execute(sql, values).rowcount
-        except (sqlite3.Error, OSError) as error:
-            raise self._fault(error) from error
+        with self._lock:
+            if not self._depth:
+                with self.transaction():
+                    return self.execute(sql, values)
+            try:
+                return self._run(sql, values).rowcount
+            except _FAULTS as error:
+                raise self._fault(error) from error
 
     def transaction(self, *, durable: bool = False) -> "_Transaction":
         return self._transactions[durable]
@@ -58,7 +66,11 @@ class SQLite:
         return time.time()
 
     def announce(self) -> None:
-        self._announced = True
+        with self._lock:
+            if self._depth:
+                self._announced = True
+            else:
+                self._bell.ring()
 
     def bell(self) -> Bell:
         return self._bell
@@ -68,15 +80,21 @@ class SQLite:
             if self._connection:
                 self._connection.close()
             self._connection = self._durable = None
+            self._broken = self._depth > 0
 
     def begin(self, durable: bool) -> None:
-        self._lock.acquire()
+        if not self._lock.acquire(timeout=BUSY_SECONDS):
+            raise StoreError(f"The store {self.path} cannot be used: another thread is keeping it locked.")
         try:
             if not self._depth:
                 if durable is not self._durable:
                     self._prepare(durable)
-                self.execute("BEGIN IMMEDIATE")
+                self.query("BEGIN IMMEDIATE")
+            elif durable and not self._durable:
+                self._owes_sync = True  # SQLite cannot be told to sync once a transaction is open
         except BaseException:
+            if not self._depth:
+                self._finish()
             self._lock.release()
             raise
         self._depth += 1
@@ -85,21 +103,44 @@ class SQLite:
         self._depth -= 1
         try:
             if commit and not self._depth:
-                self.execute("COMMIT")
+                self.query("COMMIT")
+                if self._owes_sync and self.files:
+                    self._sync_log()
                 if self._announced:
-                    self._announced = False
                     self._bell.ring()
         finally:
             try:
-                if not self._depth and self._connection and self._connection.in_transaction:
-                    self.execute("ROLLBACK")
+                if not self._depth:
+                    self._finish()
             finally:
                 self._lock.release()
 
+    def _run(self, sql: str, values: Sequence[object]) -> sqlite3.Cursor:
+        # On a full disk SQLite may roll back by itself, and would then commit each later statement alone.
+        if self._broken:
+            raise sqlite3.OperationalError(BROKEN)
+        return (self._connection or self._connect()).execute(sql, values)
+
+    def _finish(self) -> None:
+        self._announced = self._broken = self._owes_sync = False
+        if self._connection and self._connection.in_transaction:
+            try:
+                self._connection.rollback()
+            except sqlite3.Error:
+                self.close()
+
+    def _sync_log(self) -> None:
+        try:
+            with open(f"{self.path}-wal", "r+b") as log:
+                os.fsync(log.fileno())
+        except OSError as error:
+            raise self._fault(error) from error
+
     def _connect(self) -> sqlite3.Connection:
-        if self.path != MEMORY and not os.path.exists(self.path):
-            os.makedirs(os.path.dirname(self.path), mode=0o700, exist_ok=True)
-            os.close(os.open(self.path, os.O_CREAT, 0o600))
+        with _creating:  # closing the file would drop the locks of another thread that had just opened it
+            if self.files and not os.path.exists(self.path):
+                os.makedirs(os.path.dirname(self.path), mode=0o700, exist_ok=True)
+                os.close(os.open(self.path, os.O_CREAT, 0o600))
         self._connection = sqlite3.connect(
             self.path, BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
@@ -111,17 +152,18 @@ class SQLite:
         while self._durable is None:
             try:
                 self.query("PRAGMA journal_mode = WAL")
-                self.query("PRAGMA secure_delete = FAST")
+                self.query("PRAGMA secure_delete = ON")  # FAST leaves long values behind
                 break
             except StoreError as error:  # SQLite does not wait for its turn to change the journal mode
                 code = getattr(error.__cause__, "sqlite_errorcode", None)
                 if code != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:
                     raise
                 time.sleep(0.01)
-        self.execute("PRAGMA synchronous = FULL" if durable else "PRAGMA synchronous = NORMAL")
+        self.query("PRAGMA synchronous = FULL" if durable else "PRAGMA synchronous = NORMAL")
         self._durable = durable
 
     def _fault(self, error: Exception) -> StoreError:
+        self._broken = self._depth > 0
         return StoreError(f"The store {self.path} cannot be used: {error}.")
 
 
@@ -154,5 +196,13 @@ def _after_fork() -> None:
         _forking.pop()._lock.release()
 
 
+def _in_child() -> None:
+    global _creating
+    _creating = threading.Lock()  # these two may be held by a thread that the child does not have
+    for database in _forking:
+        database._bell = Bell(POLL_SECONDS)
+    _after_fork()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)

@@ -1,0 +1,129 @@
+"""Connections to PostgreSQL: no wait without an end, and none shared with a forked child."""
+
+import os
+import threading
+import weakref
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import psycopg
+from psycopg.abc import PQGen
+from psycopg.conninfo import conninfo_to_dict
+from psycopg_pool import ConnectionPool
+
+from toolsluice.errors import StoreError
+from toolsluice.store.database import Bell, Row
+
+CONNECT_SECONDS = 5
+ANSWER_SECONDS = 35.0  # a little more than the server's own limits, whose messages say more
+POOL_SIZE = 8
+CHANNEL = "toolsluice"
+
+T = TypeVar("T")
+
+# The URL may set these otherwise. The TCP settings notice a host that vanished without closing.
+_DEFAULTS = {
+    "connect_timeout": CONNECT_SECONDS,
+    "fallback_application_name": "toolsluice",
+    "tcp_user_timeout": 10_000,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+}
+_connections: "weakref.WeakSet[Connection]" = weakref.WeakSet()
+
+
+class Connection(psycopg.Connection[Row]):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        _connections.add(self)
+
+    def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
+        """A server that hangs cannot enforce its own time limits, so every exchange has one here too."""
+        if timeout is not None:
+            return super().wait(gen, interval, timeout)
+        try:
+            return super().wait(gen, interval, ANSWER_SECONDS)
+        except psycopg.errors._WaitTimeout:
+            self.close()
+            raise psycopg.OperationalError(f"no answer in {ANSWER_SECONDS:g} seconds") from None
+
+
+class Server:
+    """Where a URL points. `name` and every error are free of its password."""
+
+    def __init__(self, url: str) -> None:
+        # A stray character spills the password into another field, which libpq's errors would quote.
+        try:
+            given = conninfo_to_dict(url.strip())
+        except (psycopg.Error, UnicodeError):
+            given = None
+        user, host, port, database = (
+            str((given or {}).get(k, "")) for k in ("user", "host", "port", "dbname")
+        )
+        if given is None or "@" in host + database or "?" in user or port.strip("0123456789,"):
+            raise StoreError(
+                "The store's URL is not like postgresql://USER:PASSWORD@HOST:PORT/DATABASE?OPTION=VALUE. "
+                "Check the options' names, and write @ / % ? in a password as %40 %2F %25 %3F."
+            )
+        self.name = f"postgresql://{host}{port and ':'}{port}/{database}"
+        ours = {"client_encoding": "utf8", "autocommit": True, "cursor_factory": psycopg.RawCursor}
+        self._options: dict[str, Any] = {**_DEFAULTS, **given, **ours}
+
+    def connect(self) -> Connection:
+        return Connection.connect(**self._options)
+
+    def open_pool(self) -> ConnectionPool[Connection]:
+        self.connect().close()  # a pool only times out; this fails at once, and says why
+        pool = ConnectionPool(
+            connection_class=Connection,
+            kwargs=self._options,
+            min_size=1,
+            max_size=POOL_SIZE,
+            timeout=2 * CONNECT_SECONDS,
+            num_workers=1,
+            name="toolsluice-pool",
+            open=True,
+        )
+        pool.wait(pool.timeout)
+        return pool
+
+
+class Listener:
+    """Rings a bell at each notification, until it is closed or nobody holds the bell."""
+
+    def __init__(self, server: Server, bell: Bell) -> None:
+        self._server = server
+        self._bell = weakref.ref(bell)
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._listen, name="toolsluice-listener", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._thread.join(1)
+
+    def _listen(self) -> None:
+        while self._wanted():
+            with suppress(psycopg.Error), self._server.connect() as connection:
+                connection.execute(f"LISTEN {CHANNEL}")
+                self._ring()  # for whatever happened while nobody listened
+                while self._wanted():
+                    if list(connection.notifies(timeout=0.2, stop_after=1)):
+                        self._ring()
+            self._closed.wait(1)
+
+    def _wanted(self) -> bool:
+        return not self._closed.is_set() and self._bell() is not None
+
+    def _ring(self) -> None:
+        if bell := self._bell():
+            bell.ring()
+
+
+def disown_connections() -> None:
+    """In a forked child. Closing would end the parent's sessions; keeping would let its lock outlive it."""
+    with open(os.devnull, "rb") as nothing:
+        for connection in _connections:
+            with suppress(psycopg.Error):  # already closed
+                os.dup2(nothing.fileno(), connection.fileno(), inheritable=False)
+    _connections.clear()

@@ -1,0 +1,312 @@
+import gc
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import psycopg
+import pytest
+
+from tests.services import PostgresServer
+from tests.store.samples import add_call, count_up, log, note, notes
+from toolsluice.errors import StoreError
+from toolsluice.store import postgres, postgres_connections
+from toolsluice.store.schema import read_setting
+from toolsluice.store.store import Store
+
+SESSIONS = "FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'toolsluice'"
+
+
+@pytest.fixture
+def store_url(postgres_url):
+    return postgres_url
+
+
+@pytest.fixture
+def ask(postgres_url):
+    with psycopg.connect(postgres_url, autocommit=True) as connection:
+        yield connection.execute
+
+
+@pytest.fixture
+def own_server():
+    with PostgresServer() as server:
+        yield server
+
+
+def eventually(holds):
+    give_up = time.monotonic() + 30
+    while not holds() and time.monotonic() < give_up:
+        time.sleep(0.02)
+    return holds()
+
+
+def listening(store):
+    """The store's bell with polling put off, so that only a notification can end a wait."""
+    bell = store.database.bell()
+    bell.poll = 600
+    assert eventually(lambda: bell.rings)
+    return bell
+
+
+def fill_pool(store):
+    with ThreadPoolExecutor(5) as threads:
+        list(threads.map(store.database.query, ["SELECT pg_sleep(0.2)"] * 5))
+
+
+def refusal_of(url):
+    with pytest.raises(StoreError) as refusal:
+        Store(url)
+    return "".join(traceback.format_exception(refusal.value))
+
+
+@contextmanager
+def frozen(process):
+    os.kill(process, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(process, signal.SIGCONT)
+
+
+def test_a_change_in_another_process_wakes_a_waiter_without_polling(store, store_url):
+    call, bell = add_call(store, deadline=2e10), listening(store)
+    heard = bell.rings
+    approve = (
+        "import sys; from toolsluice.store.store import Store; store = Store(sys.argv[1])\n"
+        "with store.transaction(): store.calls.move(store.calls.get(sys.argv[2]), 'approved')"
+    )
+    with subprocess.Popen([sys.executable, "-c", approve, store_url, call.id]):
+        bell.wait(heard, 60)
+        assert bell.rings > heard
+        assert store.calls.get(call.id).state == "approved"
+
+
+def test_a_forked_child_gets_a_listener_of_its_own(store):
+    def wait():
+        bell = listening(store)
+        heard = bell.rings
+        store.database.announce()
+        assert eventually(lambda: bell.rings > heard)
+
+    listening(store)
+    child = multiprocessing.get_context("fork").Process(target=wait)
+    child.start()
+    child.join(90)
+    assert child.exitcode == 0
+
+
+def test_it_listens_only_once_asked_and_hangs_up_when_closed(store, ask):
+    assert ask(f"SELECT query {SESSIONS} AND query LIKE 'LISTEN%'").fetchall() == []
+    listening(store)
+    assert len(ask(f"SELECT query {SESSIONS} AND query LIKE 'LISTEN%'").fetchall()) == 1
+    store.close()
+    assert eventually(lambda: not ask(f"SELECT 1 {SESSIONS}").fetchall())
+
+
+def test_a_store_that_is_dropped_unclosed_hangs_up(store_url, ask):
+    listening(Store(store_url))
+    assert eventually(lambda: (gc.collect(), ask(f"SELECT 1 {SESSIONS}").fetchall())[1] == [])
+
+
+def test_a_program_that_never_closes_it_ends_quietly(store_url):
+    script = "import sys; from toolsluice.store.store import Store; s = Store(sys.argv[1]); s.database.bell()"
+    ended = subprocess.run([sys.executable, "-c", script, store_url], capture_output=True, timeout=60)
+    assert (ended.returncode, ended.stderr) == (0, b"")
+
+
+def test_the_first_calls_after_a_restart_succeed_and_the_bell_works_again(own_server, opened):
+    store = opened(own_server.url())
+    with store.transaction(durable=True):
+        note(store, "durable")
+    bell = listening(store)
+    heard = bell.rings
+    fill_pool(store)
+    own_server.stop()
+    own_server.start()
+    with ThreadPoolExecutor(6) as threads:
+        writes = [threads.submit(note, store, name) for name in "abc"]
+        reads = list(threads.map(notes, [store] * 3))
+    assert [write.result() for write in writes] == [None] * 3
+    assert all("durable" in read for read in reads)
+    assert notes(store) == ["a", "b", "c", "durable"]
+    assert eventually(lambda: bell.rings > heard)
+    heard = bell.rings
+    store.database.announce()
+    assert eventually(lambda: bell.rings > heard)
+
+
+def test_while_the_server_is_down_the_error_says_so(own_server, opened):
+    store = opened(own_server.url())
+    own_server.stop()
+    for _ in range(2):
+        with pytest.raises(StoreError, match=rf"127\.0\.0\.1:{own_server.port}/postgres .* refused"):
+            note(store, "lost")
+    own_server.start()
+    note(store, "a")
+    assert notes(store) == ["a"]
+
+
+def test_a_transaction_that_loses_its_connection_fails_whole(store, ask):
+    def write():
+        with store.transaction():
+            note(store, "a")
+            ask(f"SELECT pg_terminate_backend(pid, 30000) {SESSIONS}")
+
+    with pytest.raises(StoreError):
+        write()
+    assert notes(store) == []
+
+
+def test_a_server_that_never_greets_gives_an_error():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"postgresql://mei@127.0.0.1:{silent.getsockname()[1]}/gate?connect_timeout=2"
+        assert "timeout expired" in refusal_of(url)
+
+
+def test_a_server_that_hangs_gives_an_error(store, monkeypatch):
+    [(backend,)] = store.database.query("SELECT pg_backend_pid()")
+    with frozen(backend), monkeypatch.context() as patch:
+        patch.setattr(postgres_connections, "ANSWER_SECONDS", 0.3)
+        with pytest.raises(StoreError, match="no answer"):
+            note(store, "lost")
+    note(store, "a")
+    assert notes(store) == ["a"]
+
+
+def test_a_writer_that_stalls_loses_the_lock_and_its_writes(store, store_url, opened, monkeypatch):
+    def stall():
+        with monkeypatch.context() as patch:
+            patch.setattr(postgres, "STALLED_SECONDS", 0.3)
+            with store.transaction():
+                patch.undo()
+                note(store, "stalled")
+                note(other, "other")
+
+    other = opened(store_url)
+    with pytest.raises(StoreError):
+        stall()
+    assert notes(store) == ["other"]
+
+
+def test_a_child_does_not_keep_the_lock_of_its_killed_parent(store, ask):
+    def die():
+        postgres.STALLED_SECONDS = 600
+        with store.transaction():
+            if os.fork():
+                os.kill(os.getpid(), signal.SIGKILL)
+            os.close(release)
+            os.read(held, 1)
+            os._exit(0)
+
+    held, release = os.pipe()
+    parent = multiprocessing.get_context("fork").Process(target=die)
+    parent.start()
+    try:
+        assert eventually(lambda: parent.exitcode == -signal.SIGKILL)
+        note(store, "a")
+        assert notes(store) == ["a"]
+    finally:
+        os.close(release)
+        os.close(held)
+
+
+def test_reads_go_on_while_many_threads_wait_to_write(store):
+    with ThreadPoolExecutor(21) as threads, store.transaction():
+        for name in range(20):
+            threads.submit(note, store, str(name))
+        assert threads.submit(notes, store).result(30) == []
+    assert len(notes(store)) == 20
+
+
+def test_expiry_goes_by_the_databases_clock(store_url, opened, monkeypatch):
+    store, now = opened(store_url), time.time()
+    call = add_call(store, deadline=now + 600)
+    monkeypatch.setattr(time, "time", lambda: now + 86400)
+    assert store.calls.current(call).state == "waiting"
+    with store.transaction():
+        assert not store.calls.overdue(call)
+
+
+def test_a_stricter_default_isolation_loses_no_write(store_url, opened):
+    stores = [opened(f"{store_url}?options=-cdefault_transaction_isolation%3Dserializable") for _ in range(3)]
+    with ThreadPoolExecutor(3) as threads:
+        list(threads.map(count_up, stores, [30] * 3))
+    assert read_setting(stores[0].database, "count") == "90"
+
+
+@pytest.mark.parametrize(
+    ("default", "outer", "inner", "at_commit"),
+    [
+        ("on", False, False, "off"),
+        ("on", False, True, "on"),
+        ("off", True, False, "on"),
+        ("remote_apply", True, False, "remote_apply"),
+    ],
+)
+def test_a_durable_commit_waits_for_the_disk(store_url, opened, ask, default, outer, inner, at_commit):
+    store = opened(f"{store_url}?options=-csynchronous_commit%3D{default}")
+    ask(
+        "CREATE FUNCTION tell() RETURNS trigger LANGUAGE plpgsql AS "
+        "$$ BEGIN UPDATE policies SET text = current_setting('synchronous_commit'); RETURN NULL; END $$;"
+        "CREATE CONSTRAINT TRIGGER tell AFTER INSERT ON policies INITIALLY DEFERRED "
+        "FOR EACH ROW EXECUTE FUNCTION tell()"
+    )
+    with store.transaction(durable=outer), store.transaction(durable=inner):
+        note(store, "a")
+    assert store.policy_text("a") == at_commit
+
+
+def test_a_read_only_server_reads_and_refuses_writes(store, store_url, opened):
+    log(store)
+    reader = opened(f"{store_url}?options=-cdefault_transaction_read_only%3Don")
+    assert len(list(reader.audit.search())) == 1
+    with pytest.raises(StoreError, match="read-only"):
+        log(reader)
+
+
+def test_a_clash_with_the_applications_tables_says_how_to_avoid_it(store_url, opened, ask):
+    ask("CREATE TABLE sessions (cookie TEXT); CREATE SCHEMA gate")
+    assert "?options=-csearch_path%3DSCHEMA" in refusal_of(store_url)
+    log(opened(f"{store_url}?options=-csearch_path%3Dgate"))
+    assert ask("SELECT tablename FROM pg_tables WHERE schemaname = 'public'").fetchall() == [("sessions",)]
+    assert ask("SELECT COUNT(*) FROM gate.audit").fetchall() == [(1,)]
+
+
+def test_an_error_does_not_quote_the_row(store):
+    with pytest.raises(StoreError, match="not-null") as refusal:
+        store.database.execute("INSERT INTO policies VALUES (?, NULL)", ("private",))
+    assert "private" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("shape", "cause"),
+    [
+        ("tester:{word}@{at}/postgres", "password authentication failed"),
+        ("tester@{at}/postgres?password={word}", "password authentication failed"),
+        ("tester:x%40{word}@{at}/postgres", "password authentication failed"),
+        ("tester:x@{word}@{at}/postgres", "%40"),
+        ("tester:{word}/x@{at}/postgres", "%2F"),
+        ("tester:1/{word}@{at}/postgres", "%2F"),
+        ("tester:{word}%zz@{at}/postgres", "%25"),
+        ("tester:{word}%ff@{at}/postgres", "%25"),
+        ("tester:{word} x@{at}/postgres", "URL"),
+        ("tester:{word}@[{at}/postgres", "URL"),
+        ("tester:{word}", "URL"),
+        ("tester@{at}/postgres?password=x&{word}", "URL"),
+        ("127.0.0.1?password={word}@{at}", "URL"),
+    ],
+)
+def test_no_error_or_log_shows_the_password(postgres_server, caplog, shape, cause):
+    caplog.set_level(logging.DEBUG, "psycopg")
+    word = "hunter2"
+    shown = refusal_of("postgresql://" + shape.format(word=word, at=f"127.0.0.1:{postgres_server.port}"))
+    assert cause in shown
+    assert word not in shown + caplog.text
