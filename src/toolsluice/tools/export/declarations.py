@@ -52,9 +52,7 @@ def declaration(tool: Tool, subset: Subset, otherwise: Subset | None = None) -> 
         return Declaration(
             tool_description(tool, condition(tool.input_schema)),
             {"type": "object", "properties": {}, "additionalProperties": True},
-            (
-                "not strict, and its schema is only in the description, because it is too intricate to rewrite.",
-            ),
+            ("not strict, because its schema is too intricate to rewrite. It is in the description.",),
         )
     notes += [f"no value fits the schema of {dumps(name)}." for name in dict.fromkeys(outline.impossible)]
     notes += [f"the argument {dumps(name)} is only in the description." for name in written.unlisted]

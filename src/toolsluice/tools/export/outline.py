@@ -1,19 +1,18 @@
-"""A schema reduced to what providers have in common: at each place, a choice between forms of one type.
+"""A schema reduced to what providers have in common.
 
 `allOf` is merged, references are followed and tuples become lists. An outline may take more than its schema;
 the rules that it has no structure for are kept as keywords, for the writer to put into words.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from toolsluice.tools.dialect import Schema
+from toolsluice.tools.export.forms import Choice, Form, Place
 from toolsluice.tools.nodes import ANY_TYPE, Graph, Node, certain, possible, type_of
 from toolsluice.tools.shapes import shape_of
 from toolsluice.values import Json, canonical
 
-_MOST_STEPS = 50_000
+_MOST_STEPS = 200_000
 _BOUNDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf")
 _RULES = {
     "string": ("format", "pattern", "minLength", "maxLength"),
@@ -33,39 +32,6 @@ _Union = tuple[Node, str]
 
 class TooIntricate(Exception):
     """The schema's unions multiply past what is worth writing out."""
-
-
-@dataclass(eq=False)
-class Form:
-    """Values of one type, or of the type "any". Forms are shared, and may contain themselves."""
-
-    type: str
-    rules: list[tuple[str, Json]] = field(default_factory=list)
-    conditions: list[Schema] = field(default_factory=list)
-    fields: dict[str, "Place"] = field(default_factory=dict)
-    required: frozenset[str] = frozenset()
-    rest: "Place | None" = None  # an array's items, or a map's values
-    varies: bool = False  # which fields apply depends on the values of others
-    endless: bool = True  # leads to a cycle; also true while the form is being built
-    uses: int = 0
-
-
-class Choice(NamedTuple):
-    form: Form
-    about: Schema  # what the branch says of itself: description, default, examples
-
-
-class Place(NamedTuple):
-    choices: list[Choice]  # none: no value can pass
-    about: Schema
-
-    @property
-    def endless(self) -> bool:
-        return any(choice.form.endless for choice in self.choices)
-
-    @property
-    def takes_null(self) -> bool:
-        return any(choice.form.type in ("null", "any") for choice in self.choices)
 
 
 class Outline:
@@ -93,9 +59,7 @@ class Outline:
         return Place(choices, about)
 
     def _choices(self, nodes: tuple[Node, ...], taken: tuple[_Union, ...], shared: int) -> Iterator[Choice]:
-        self._steps += 1
-        if self._steps > _MOST_STEPS:
-            raise TooIntricate
+        self._step(1 + len(nodes))
         unions = tuple(union for union in _unions(nodes) if union not in taken)
         # A union beside `properties` relates fields to each other; its branches are not whole objects.
         if unions and not any(node.properties for node in nodes):
@@ -129,7 +93,7 @@ class Outline:
             self._fill_object(form, nodes, unions, root)
         elif form.type == "array":
             self._fill_array(form, nodes)
-        form.endless = any(place.endless for place in (*form.fields.values(), form.rest) if place)
+        form.endless = any(place.endless for place in form.places)
         return form
 
     def _fill_object(
@@ -160,8 +124,8 @@ class Outline:
 
     def _fill_array(self, form: Form, nodes: tuple[Node, ...]) -> None:
         length = max((len(node.many("prefixItems")) for node in nodes), default=0)
-        positions = [[inner for node in nodes for inner in node.item(i)] for i in range(length + 1)]
-        if not _types(certain(positions[-1])):
+        positions = [shape_of(nodes).item(index).nodes for index in range(length + 1)]
+        if not _types(positions[-1]):
             form.rules.append(("maxItems", length))
         if length:
             form.rules.append(("prefixItems", [self._spelt(p[0].schema) for p in positions[:-1]]))
@@ -170,11 +134,16 @@ class Outline:
         place = self._either(positions)
         form.rest = place if place.choices else self._place([])
 
-    def _either(self, options: list[list[Node]]) -> Place:
+    def _either(self, options: Sequence[Sequence[Node]]) -> Place:
         places = [self._place(nodes) for nodes in options]
         if len(places) == 1:
             return places[0]
         return Place([Choice(c.form, _merged([p.about, c.about])) for p in places for c in p.choices], {})
+
+    def _step(self, count: int = 1) -> None:
+        self._steps += count
+        if self._steps > _MOST_STEPS:
+            raise TooIntricate
 
     def _about(self, nodes: Sequence[Node]) -> Schema:
         return _merged([self._graph.document.origins.get(id(node.schema), {}) for node in nodes])
@@ -182,11 +151,11 @@ class Outline:
     def _spelt(self, value: Json, seen: set[str] | None = None) -> Json:
         """A keyword's value with each reference written out, once."""
         seen = set() if seen is None else seen
-        self._steps += 1
         if isinstance(value, list):
             return [self._spelt(item, seen) for item in value]
         if not isinstance(value, dict):
             return value
+        self._step()
         document = self._graph.document
         spelt = {key: self._spelt(item, seen) for key, item in value.items()}
         if "$ref" in value and id(value) in document.origins:
@@ -233,7 +202,9 @@ def _is_map(node: Node) -> bool:
 
 def _merged(written: Sequence[Schema]) -> Schema:
     """The annotations of schemas for one value. The first has the last word, but descriptions add up."""
-    about = {k: s[k] for s in reversed(written) for k in ("default", "examples", "deprecated") if k in s}
+    about: Schema = {
+        k: s[k] for s in reversed(written) for k in ("default", "examples", "deprecated") if k in s
+    }
     texts = (s.get("description") or ("const" in s and s.get("title")) for s in written)
     if text := " ".join(dict.fromkeys(t.strip() for t in texts if isinstance(t, str))):
         about["description"] = text

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from toolsluice.values import Json
 
-# Past the last escape that all engines know, a group that is more than a group, or a class within a class.
+# An escape that not every engine knows, a lookaround, flag or named group, or a class within a class.
 _EXOTIC = re.compile(r"\\[^dDwWsSnrt\W]|\(\?[^:]|\[\[|\[:")
 _MOST_REPEATS = 32
 _FORMATS = frozenset({"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"})

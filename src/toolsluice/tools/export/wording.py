@@ -38,7 +38,8 @@ def rule(keyword: str, value: Json) -> str:
         return condition({keyword: value})
     if value is False:
         return ""
-    return _PHRASES[keyword].format(value if isinstance(value, str) else dumps(value))
+    phrase = _PHRASES[keyword].replace("s.", ".") if value == 1 else _PHRASES[keyword]
+    return phrase.format(value if isinstance(value, str) else dumps(value))
 
 
 def condition(schema: Schema) -> str:

@@ -5,10 +5,12 @@ from collections import Counter
 
 from toolsluice.tools.dialect import Schema
 from toolsluice.tools.export import wording
-from toolsluice.tools.export.outline import Choice, Form, Outline, Place
+from toolsluice.tools.export.forms import Choice, Form, Place
+from toolsluice.tools.export.outline import Outline
 from toolsluice.tools.export.subsets import Subset, is_literal
 from toolsluice.values import Json, dumps
 
+_SHORT_ENUM = 20
 _NULL = Choice(Form("null", endless=False), {})
 _Path = tuple[str, ...]  # one step for each level; "[]" for an item and "*" for a map's value
 
@@ -47,6 +49,8 @@ class Writer:
         return sentences
 
     def _place(self, place: Place, path: _Path, *remarks: str) -> Schema:
+        if self._subset.all_required and place.is_ambiguous:
+            self._refuse(path, "is a union of objects with optional fields, and no constant tells them apart")
         written = [
             _described(self._shared(form, path), wording.annotations(about)) for form, about in place.choices
         ]
@@ -60,7 +64,8 @@ class Writer:
         """The form itself where that is possible, since models read it better than a reference."""
         if form.endless and not self._subset.references:
             self._refuse(path, "is recursive")
-        if form.uses < 2 or not (form.fields or form.rest) or not self._subset.references:
+        large = form.places or any(k == "enum" and len(v) > _SHORT_ENUM for k, v in form.rules)
+        if not (form.uses > 1 and large and self._subset.references):
             return self._form(form, path)
         if form not in self._names:
             self._names[form] = name = f"type{len(self._names) + 1}"
@@ -119,11 +124,10 @@ class Writer:
         # The gate passes this null on. In a patch it would clear a field that the model meant to leave alone,
         # so only an argument's own default is trusted to mean the same as leaving it out.
         if len(path) > 1 or "default" not in place.about:
-            if not any(choice.form.type == "any" for choice in place.choices):
-                self._refuse(path, "is optional and takes null, so the model could not leave it out")
-        elif place.about["default"] is not None:
-            return place, "To get the default, send it: null is a different value."
-        return place, ""
+            self._refuse(path, "is optional and takes null, so the model could not leave it out")
+        if place.about["default"] is None:
+            return place, ""
+        return place, "To get the default, send it: null is a different value."
 
     def _spend_enum(self, options: list[Json]) -> None:
         characters = sum(len(str(option)) for option in options)
