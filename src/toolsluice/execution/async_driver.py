@@ -52,7 +52,7 @@ class _Cancelled(BaseException):
 async def perform(work: Work) -> Outcome:
     if work.is_async:
         return await _as_task(work)
-    if work.timeout is None:
+    if work.timeout is None and not work.lingers:
         return attempt(work.function)
     try:
         job, done = _start(work.function, work.late)
@@ -109,7 +109,7 @@ async def _as_task(work: Work) -> Outcome:
     return Outcome(error=stop, abandoned=True)
 
 
-def _report_late(late: Callable[[Outcome], None] | None, task: asyncio.Task[Outcome]) -> None:
+def _report_late(late: Callable[[Outcome], object] | None, task: asyncio.Task[Outcome]) -> None:
     _strays.discard(task)
     if late:
         outcome = Outcome(error=asyncio.CancelledError()) if task.cancelled() else task.result()
@@ -126,7 +126,7 @@ async def _wait(future: asyncio.Future[Any], timeout: float | None) -> BaseExcep
 
 
 def _start(
-    function: Callable[[], Any], late: Callable[[Outcome], None] | None
+    function: Callable[[], Any], late: Callable[[Outcome], object] | None
 ) -> tuple[Job, asyncio.Future[None]]:
     loop = asyncio.get_running_loop()
     done = loop.create_future()

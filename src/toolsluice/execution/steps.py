@@ -25,7 +25,8 @@ class Work(NamedTuple):
     function: Callable[[], Any]
     timeout: float | None  # None: no deadline, and a sync function stays on the caller's thread
     is_async: bool = False
-    late: Callable[[Outcome], None] | None = None  # is told how abandoned work ends
+    late: Callable[[Outcome], object] | None = None  # is told how abandoned work ends
+    lingers: bool = False  # it waits for a person, so an event loop must not run it, deadline or none
 
 
 Steps: TypeAlias = Generator[Work, Outcome, T]

@@ -20,7 +20,7 @@ class Job:
         self,
         function: Callable[[], Outcome],
         notify: Callable[[], object],
-        late: Callable[[Outcome], None] | None = None,
+        late: Callable[[Outcome], object] | None = None,
     ) -> None:
         self._function = function
         self._notify = notify

@@ -1,7 +1,7 @@
 """Stored calls. What they carry is encrypted, and every change of state is a compare-and-set."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from toolsluice.store.audit import AuditLog, Event
 from toolsluice.store.database import Database
@@ -39,16 +39,18 @@ class Contents(NamedTuple):
     arguments: Arguments
     user: Json
     preview: Json = None
-    request: Json = None  # see approvals.request.Terms
+    secret_paths: Sequence[str] = ()
+    request: Json = None  # see approvals.terms.Terms
 
 
 class Ending(NamedTuple):
     """How a call ended: enough to give the same result again."""
 
-    status: str
+    status: Literal["ok", "pending", "refused", "failed", "unknown"]
     code: str | None
     content: str
     value: Json = None
+    masked: Json = None  # a list of one, the masked value, where that differs
 
 
 _COLUMNS = (
@@ -112,6 +114,12 @@ class Calls:
             self._audit.append(entry.event("expired" if state == "expired" else "lost"), {"was": entry.state})
             return self.move(entry, state)
 
+    def latest(self, entry: Entry) -> Entry:
+        """The entry that now carries on for this one."""
+        while entry.successor and (successor := self.get(entry.successor)):
+            entry = successor
+        return self.current(entry)
+
     def overdue(self, entry: Entry) -> bool:
         return entry.state in LAPSE and (entry.deadline or 0) <= self._now()
 
@@ -120,9 +128,8 @@ class Calls:
         self._database.execute(_INSERT, (*entry._replace(mutates=int(entry.mutates)), sealed))  # type: ignore[arg-type]
 
     def identify(self, digest: str, entry: Entry) -> None:
-        self._database.execute(
-            "INSERT INTO identities VALUES (?, ?) ON CONFLICT DO NOTHING", (digest, entry.id)
-        )
+        sql = "INSERT INTO identities VALUES (?, ?) ON CONFLICT (digest) DO UPDATE SET call = excluded.call"
+        self._database.execute(sql, (digest, entry.id))
 
     def move(
         self, entry: Entry, state: State, *, contents: Contents | None = None, ending: Ending | None = None

@@ -13,7 +13,9 @@ MIGRATIONS: list[str] = [
         mode TEXT, dry_run INTEGER NOT NULL, timezone TEXT, stopped INTEGER NOT NULL
     );
     CREATE INDEX sessions_by_parent ON sessions (parent) WHERE parent IS NOT NULL;
-    CREATE TABLE written (root TEXT NOT NULL, path TEXT NOT NULL, PRIMARY KEY (root, path));
+    CREATE TABLE marks (
+        owner TEXT NOT NULL, digest TEXT NOT NULL, time DOUBLE PRECISION NOT NULL, PRIMARY KEY (owner, digest)
+    ) {keyed};
     CREATE TABLE calls (
         number {serial}, id TEXT NOT NULL UNIQUE, session TEXT NOT NULL, root TEXT NOT NULL,
         agent TEXT NOT NULL, user_id TEXT, tenant TEXT, tool TEXT NOT NULL, fingerprint TEXT NOT NULL,

@@ -1,6 +1,5 @@
-"""Stored sessions: whose they are, and what they have written."""
+"""Stored sessions: whose they are, and whether they may go on."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from toolsluice.errors import SessionError
@@ -70,17 +69,6 @@ class Sessions:
                 row[0] for row in self._database.query("SELECT id FROM sessions WHERE parent = ?", (member,))
             ]
         return members
-
-    def has_written(self, root: str, digest: str) -> bool:
-        return bool(self._database.query("SELECT 1 FROM written WHERE root = ? AND path = ?", (root, digest)))
-
-    def note_written(self, root: str, digests: Iterable[str]) -> None:
-        for digest in digests:
-            self._database.execute("INSERT INTO written VALUES (?, ?) ON CONFLICT DO NOTHING", (root, digest))
-
-    def note_shown(self, root: str, digests: Iterable[str]) -> None:
-        for digest in digests:
-            self._database.execute("DELETE FROM written WHERE root = ? AND path = ?", (root, digest))
 
 
 def _reopened(known: SessionRecord, asked: SessionRecord) -> SessionRecord:

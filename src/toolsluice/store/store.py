@@ -10,6 +10,7 @@ from toolsluice.store.calls import Calls
 from toolsluice.store.database import Database
 from toolsluice.store.grants import GrantTable
 from toolsluice.store.keys import Key
+from toolsluice.store.marks import Marks
 from toolsluice.store.schema import migrate, read_setting, write_setting
 from toolsluice.store.sessions import Sessions
 from toolsluice.store.sqlite import MEMORY, SQLite
@@ -41,6 +42,7 @@ class Store:
         self.calls = Calls(database, self.key, self.audit, self.now)
         self.grants = GrantTable(database, self.now)
         self.sessions = Sessions(database)
+        self.marks = Marks(database)
 
     def key(self) -> Key:
         if self._key is None:

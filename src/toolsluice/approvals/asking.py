@@ -1,0 +1,137 @@
+"""A call's side of an approval: it files a request, and later makes sure that the answer still holds."""
+
+from collections.abc import Callable
+
+from toolsluice import footprint, recording, replies
+from toolsluice.approvals.terms import Terms
+from toolsluice.call import Call
+from toolsluice.errors import ApprovalError
+from toolsluice.execution import consulting, ledger
+from toolsluice.execution.steps import Steps, Work
+from toolsluice.policy.decision import Decision, Level, Needs
+from toolsluice.result import Result
+from toolsluice.store.calls import Raced
+from toolsluice.store.keys import new_id
+from toolsluice.tools.binding import bind_values
+from toolsluice.values import Json, canonical
+
+Rebind = Callable[[Call, object], Call]
+
+
+def approval(call: Call, decision: Decision, rebind: Rebind) -> Steps[Result | None]:
+    """None if the call may run. Otherwise it is waiting for a person."""
+    needs = decision.needs or Needs()
+    if call.entry and call.terms and call.entry.state == "approved":
+        return (yield from _redeem(call, call.terms, decision, rebind))
+    if decision.decision == "allow":
+        yield from consulting.preview(call)
+        return None
+    if call.entry is None:
+        if call.host_asks and not (needs.login or needs.confirmation):
+            with call.store.transaction():
+                footprint.note(call, approved=False)
+            return replies.pending(call)
+        _file(call, decision, (yield from consulting.preview(call)))
+        if call.patience and call.core.approver is None:
+            raise Raced  # to wait for the answer
+    return (yield from _ask_in_line(call))
+
+
+def _redeem(call: Call, terms: Terms, decision: Decision, rebind: Rebind) -> Steps[Result | None]:
+    """What the person approved is what runs. If that is no longer so, they are asked again."""
+    shown = yield from consulting.preview(call)
+    seen = call
+    if terms.original is not None:  # nobody saw a preview of the edit, so the world is judged by the original
+        seen = rebind(call, terms.original)
+        yield from consulting.preview(seen)
+    if _binding(seen) != terms.binding:
+        _file(call, decision, shown)
+        return replies.stale(call)
+    if decision.needs and not (
+        terms.met(decision.needs, call.scope.record.user, call.core.policy.users)
+        and set(_warnings(decision)) <= set(terms.warnings)
+    ):
+        _file(call, decision, shown)
+        return (yield from _ask_in_line(call))
+    return None
+
+
+def _file(call: Call, decision: Decision, preview: Json) -> None:
+    """File a request, in place of the call's earlier one if it has one."""
+    store, earlier = call.store, call.entry
+    ledger.identify(call)
+    terms = _terms(call, decision, preview)
+    entry = ledger.new_entry(call, "waiting")._replace(
+        id=new_id() if earlier or call.hosted else call.trace_id
+    )
+    entry = entry._replace(deadline=entry.created + terms.needs.expires)
+    with store.transaction(durable=True):
+        ledger.look_again(call)
+        if earlier:
+            store.calls.move(earlier._replace(successor=entry.id), "superseded")
+        store.calls.add(entry, ledger.contents(call)._replace(request=terms.as_json()))
+        if call.identity:
+            store.calls.identify(call.identity, entry)
+        detail = {"expires": entry.deadline, "replaces": earlier and earlier.id}
+        store.audit.append(entry.event("requested"), recording.describe(call) | detail)
+        store.database.announce()
+    call.enter(entry)
+    call.terms = terms
+
+
+def _terms(call: Call, decision: Decision, preview: Json) -> Terms:
+    masker, secret_paths = call.masker.credentials_only(), call.hidden("secret")
+    lifted = all(effect.kind != "opaque" and effect.allowable for effect in call.effects)
+    card = {
+        "arguments": masker.value(call.arguments, secret_paths),
+        "preview": masker.value(preview),
+        "description": call.tool.description,
+        "risk": call.tool.risk,
+        "rule": decision.rule,
+        "reasons": [masker.text(reason) for reason in decision.reasons],
+        "effects": [masker.text(str(effect)) for effect in call.effects],
+        "scripts": {effect.shows[0]: masker.text(effect.shows[1]) for effect in call.effects if effect.shows},
+        "grantable": lifted and not decision.hard,
+    }
+    given = bind_values(
+        call.validated.arguments, call.hidden("date"), (), call.now
+    )  # "tomorrow" must not move
+    needs, warnings = decision.needs or Needs(), _warnings(decision)
+    hidden = tuple(call.hidden("secret", "sensitive"))
+    terms = Terms(_binding(call), call.tool.fingerprint, given, needs, warnings, hidden, card)
+    return terms._replace(edited_by=call.terms.edited_by if call.terms else None)
+
+
+def _binding(call: Call) -> str:
+    effects = sorted([str(effect), *(effect.shows or ())] for effect in call.effects)
+    bound = [call.scope.record.id, call.tool.fingerprint, call.arguments, effects, call.preview]
+    return call.store.key().digest("approval", canonical(bound))
+
+
+def _warnings(decision: Decision) -> tuple[str, ...]:
+    return tuple(one.reason for one in decision.findings if one.level is Level.HARD_ASK and one.rule is None)
+
+
+def _ask_in_line(call: Call) -> Steps[Result]:
+    """Put the request to `Gate(approver=...)`, once in a call. Without an answer it goes on waiting."""
+    approver = call.core.approver
+    if approver is None or call.asked:
+        return replies.pending(call)
+    import inspect
+
+    from toolsluice.approvals.inbox import Approvals
+
+    inbox, call.asked = Approvals(call.core), True
+    request = inbox.get(call.trace_id)
+    is_async = inspect.iscoroutinefunction(approver) or inspect.iscoroutinefunction(type(approver).__call__)
+    left = max(0.0, (request.expires or 0) - call.store.now())
+    said = yield Work(lambda: approver(request), left if is_async else None, is_async, lingers=True)
+    problem = said.error and f"the approver gave no answer: {replies.described(call, said.error)}"
+    try:
+        if said.value is not None:
+            inbox.answer(request.id, said.value)
+    except ApprovalError as error:
+        problem = str(error)
+    if problem and inbox.get(request.id).state == "waiting":
+        return replies.pending(call, problem)
+    raise Raced  # to go on from the answer

@@ -1,0 +1,111 @@
+"""One call, and what each step of the pipeline has learned about it."""
+
+import time
+from collections.abc import Callable, Mapping
+from datetime import datetime
+
+from toolsluice.approvals.terms import Terms
+from toolsluice.clock import local_time
+from toolsluice.effects.effect import Effect
+from toolsluice.output.masking import Masker
+from toolsluice.policy.decision import Decision
+from toolsluice.policy.standing import Standing
+from toolsluice.scope import Scope
+from toolsluice.store.audit import Event
+from toolsluice.store.calls import Entry
+from toolsluice.store.grants import Grant
+from toolsluice.store.keys import new_id
+from toolsluice.tools.fields import values_at
+from toolsluice.tools.hooks import Hook
+from toolsluice.tools.parsing import Validated
+from toolsluice.tools.tool import Tool
+from toolsluice.values import Arguments, Json
+
+
+class Call:
+    # How it was made.
+    turn: str | None = None
+    cwd: str | None = None
+    hosted: bool = False  # a host runs it, and the gate only decides and records
+    host_asks: bool = False  # the host can put a plain question to its user
+    patience: float = 0  # until when, on the monotonic clock, it waits for a person
+
+    # What the steps add, in order. `stage` says how far they have come.
+    stage: int = 0
+    tool: Tool
+    standing: Standing
+    validated: Validated
+    arguments: Arguments  # bound: what the policy judges and the tool gets
+    effects: tuple[Effect, ...] = ()
+    ready: Callable[[], object]  # the handler, with its arguments
+    mutates: bool = False  # it must run at most once
+    decision: Decision | None = None
+    repeated: bool = False
+    grant: Grant | None = None
+    preview: Json = None
+    abandoned: bool = False  # the waiting ended, but the tool runs on
+
+    # Its place in the store.
+    identity: str | None = None
+    fingerprint: str = ""
+    business_key: str | None = None
+    entry: Entry | None = None
+    joined: bool = False  # the entry is that of a call with another id
+    handed_over: Entry | None = None  # a call that has done this one's work, so that its request can go
+    terms: Terms | None = None  # of its request, if it has one
+    asked: bool = False  # the in-line approver has had its turn
+
+    _now: datetime | None = None
+
+    def __init__(self, scope: Scope, name: object, raw: object, call_id: object = None) -> None:
+        self.scope = scope
+        self.core = scope.core
+        self.store = scope.core.store
+        self.masker: Masker = scope.core.masker
+        self.name = name
+        self.raw = raw
+        self.call_id = None if call_id in (None, "") else str(call_id)
+        self.trace_id = new_id()
+        self.began = time.perf_counter()
+
+    def enter(self, entry: Entry) -> None:
+        self.entry, self.trace_id = entry, entry.id
+
+    def now(self) -> datetime:
+        """Read once, so that every date of one call is resolved on the same day."""
+        if self._now is None:
+            self._now = local_time(self.core.clock, self.scope.record.timezone or self.core.policy.timezone)
+        return self._now
+
+    def hidden(self, *kinds: str) -> list[str]:
+        """The argument paths of these kinds."""
+        return [path for path, kind in self.tool.kinds.items() if kind in kinds]
+
+    def learn_secrets(self, arguments: Arguments) -> None:
+        """From here on, the call's secret arguments are masked wherever they are echoed."""
+        if self.tool.kinds and (paths := self.hidden("secret")):
+            values = (value for path in paths for value in values_at(arguments, path))
+            self.masker = self.masker.knowing(str(value) for value in values if value is not None)
+
+    def prepare(self, hook: Hook, **extras: object) -> Callable[[], object]:
+        """A hook, ready to call. Each gets values of its own, so none can change what another sees."""
+        supplied: Mapping[str, object] = self.scope.injected
+        if extras or any(source.name == "idempotency_key" for source in hook.sources):
+            supplied = {**supplied, **extras, "idempotency_key": self._upstream_key()}
+        return hook.prepare(self.tool.to_python(self.arguments), supplied)
+
+    def event(self, name: str, tool: str, status: str | None = None, code: str | None = None) -> Event:
+        session = self.scope.record
+        approver = self.grant.granted_by if self.grant else self.terms and self.terms.answered_by()
+        who = (session.agents[-1], session.user, session.tenant)
+        return Event(name, session.id, self.trace_id, *who, tool, approver or None, status, code)
+
+    def _upstream_key(self) -> str:
+        if self.business_key is None:
+            return self.store.key().digest("upstream", self.trace_id)
+        # After an undo the same business key is a new operation, which upstream must not take for a repeat.
+        undone = len(self.store.calls.with_key(self.business_key, ("undone",)))
+        return self.store.key().digest("upstream", self.business_key, str(undone))
+
+
+RESOLVED, VALIDATED, BOUND = 1, 2, 3

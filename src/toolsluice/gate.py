@@ -1,0 +1,175 @@
+"""The gate: tools, a policy and a store."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+from toolsluice.clock import Clock
+from toolsluice.errors import GateError
+from toolsluice.execution.leases import Leases
+from toolsluice.execution.sync_driver import drive
+from toolsluice.opening import open_scope
+from toolsluice.output.masking import Masker
+from toolsluice.policy.model import Mode, Policy
+from toolsluice.registry import Registry
+from toolsluice.scope import Around, Core
+from toolsluice.session import Session
+from toolsluice.store.audit import AuditLog
+from toolsluice.store.keys import new_id
+from toolsluice.store.store import Store, store_url
+from toolsluice.tools.tool import Tool
+from toolsluice.user import User
+
+if TYPE_CHECKING:
+    from toolsluice.approvals.grants import Grants
+    from toolsluice.approvals.inbox import Approvals
+    from toolsluice.approvals.request import Request, Who
+    from toolsluice.execution.undo import Undo
+
+TOKEN_VARIABLE = "TOOLSLUICE_TOKEN"
+
+
+class Gate:
+    """Raises a GateError at once if a tool, the policy or the store is wrong.
+
+    Args:
+        policy: A path, or a loaded Policy. With none, the risk table alone decides.
+        store: "memory", "sqlite:///PATH" or "postgresql://...".
+        approver: Answers requests in line. Without one, a call that asks is `pending`.
+        around: Makes the context manager, sync or async, that each execution runs in.
+        clock: Gives the time, as a datetime or in seconds.
+        secrets: Values to mask wherever they appear.
+        partial: The policy may name tools that this gate lacks, or gets later by `register`.
+    """
+
+    def __init__(
+        self,
+        tools: Iterable[Tool] = (),
+        policy: str | os.PathLike[str] | Policy | None = None,
+        store: str | None = None,
+        *,
+        approver: "Callable[[Request], object] | None" = None,
+        around: Callable[..., Any] | None = None,
+        clock: Clock | None = None,
+        secrets: Iterable[str] = (),
+        partial: bool = False,
+    ) -> None:
+        if not isinstance(policy, Policy):
+            from toolsluice.policy.load import load_policy
+
+            policy = load_policy(policy)
+        registry = Registry(tools, policy)
+        if not partial and not policy.servers:
+            registry.verify_policy()
+        opened = Store(store or store_url(policy.store), clock)
+        try:
+            masker = _masker(policy, opened, [secrets] if isinstance(secrets, str) else secrets)
+            if opened.policy_text(policy.digest) is None:
+                opened.keep_policy(policy.digest, masker.text(policy.text))
+        except GateError:
+            opened.close()
+            raise
+        wrapper = around and _taking_execution(around)
+        self._core = Core(
+            registry, policy, opened, masker, Leases(opened), clock or time.time, wrapper, approver
+        )
+
+    @property
+    def tools(self) -> list[Tool]:
+        return list(self._core.registry)
+
+    @property
+    def policy(self) -> Policy:
+        return self._core.policy
+
+    @property
+    def store(self) -> Store:
+        return self._core.store
+
+    @property
+    def audit(self) -> AuditLog:
+        return self._core.store.audit
+
+    @property
+    def masker(self) -> Masker:
+        return self._core.masker
+
+    @property
+    def approvals(self) -> "Approvals":
+        from toolsluice.approvals.inbox import Approvals
+
+        return Approvals(self._core)
+
+    @property
+    def grants(self) -> "Grants":
+        from toolsluice.approvals.grants import Grants
+
+        return Grants(self._core)
+
+    def register(self, tool: Tool, *, replace: bool = False) -> None:
+        """Add a tool that is known only after start-up. Sessions that are already open get it too."""
+        self._core.registry.add(tool, replace=replace)
+
+    def verify_policy(self) -> None:
+        """Raises PolicyError if the policy names a tool that is not registered."""
+        self._core.registry.verify_policy()
+
+    def session(
+        self,
+        agent: str | None = None,
+        user: str | User | None = None,
+        id: str | None = None,
+        *,
+        inject: Mapping[str, object] | None = None,
+        mode: Mode | None = None,
+        dry_run: bool = False,
+        timezone: str | None = None,
+    ) -> Session:
+        """The same id gives the same session, after a restart too, but never as someone else."""
+        who = None if user is None else self.policy.user(user)
+        id = new_id() if id is None else id
+        more: dict[str, Any] = {"mode": mode, "dry_run": dry_run, "timezone": timezone}
+        return Session(open_scope(self._core, id, agent, who, inject or {}, **more))
+
+    def undo(
+        self,
+        id: str | None = None,
+        *,
+        session: str | None = None,
+        by: "Who",
+        inject: Mapping[str, object] | None = None,
+    ) -> "list[Undo]":
+        """Reverse one call by its trace id, or all that a session and its sub-agents did, newest first."""
+        from toolsluice.execution.undo import undo
+
+        return drive(undo(self._core, id, session, by, inject or {}))
+
+    def close(self) -> None:
+        self._core.store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _masker(policy: Policy, store: Store, secrets: Iterable[str]) -> Masker:
+    from_environment = (os.environ.get(name, "") for name in (*policy.masking.secrets, TOKEN_VARIABLE))
+    known = [store.key().text.rstrip("="), *from_environment, *secrets]
+    return Masker(policy.masking.detect, known, policy.masking.fields)
+
+
+def _taking_execution(around: Callable[..., Any]) -> Around:
+    import inspect
+
+    if not callable(around) or hasattr(around, "__enter__"):
+        raise GateError("`around` is a function that makes a context manager, such as `around=lambda: db`.")
+    try:
+        inspect.signature(around).bind()
+    except TypeError:
+        return around
+    except ValueError:  # a built-in that does not tell
+        pass
+    return lambda _: around()

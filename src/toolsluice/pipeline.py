@@ -1,0 +1,177 @@
+"""The way of a call, from top to bottom. Every door comes through here.
+
+`admit` takes a call as far as its intent, and `settle` delivers and records what came of it. Where they
+would run someone else's code, or wait, they yield to a driver (see `execution.steps`).
+"""
+
+from toolsluice import footprint, recording, replies
+from toolsluice.approvals import asking
+from toolsluice.call import BOUND, RESOLVED, VALIDATED, Call
+from toolsluice.errors import Refusal, StoreError
+from toolsluice.execution import attempts, consulting, history, ledger
+from toolsluice.execution.steps import Outcome, Steps
+from toolsluice.policy.decide import NO_FACTS, Facts, decide, parts_of, writes
+from toolsluice.policy.decision import Decision, denial
+from toolsluice.result import Result
+from toolsluice.store.calls import Raced
+
+MAX_ROUNDS = 100
+
+
+def run(call: Call) -> Steps[Result]:
+    if ended := (yield from admit(call)):
+        return ended
+    with ledger.leased(call):
+        outcome = yield from attempts.execute(call, late=lambda late: settle(call, late, event="late"))
+        return settle(call, outcome)
+
+
+def admit(call: Call) -> Steps[Result | None]:
+    """None if the call is to run now. Otherwise how it ended, already recorded."""
+    try:
+        for _ in range(MAX_ROUNDS):
+            try:
+                result = yield from _round(call)
+                return result and recording.conclude(call, result)
+            except Raced:  # the store now knows more about this call: start over from there
+                continue
+        raise StoreError("The call's stored state kept changing.")
+    except StoreError as error:
+        return replies.unrecorded(call, error)
+
+
+def _round(call: Call) -> Steps[Result | None]:
+    try:
+        return (yield from _steps(call))
+    except (Raced, StoreError):
+        raise
+    except Exception as error:  # a refusal; anything else fails closed too
+        result = replies.refused(call, error)
+        ledger.withdraw(call, result)
+        return result
+
+
+def _steps(call: Call) -> Steps[Result | None]:
+    if call.entry and (earlier := (yield from history.take_up(call))):
+        return earlier
+    resolve(call)
+    validate(call)
+    bind(call)
+    ledger.join_own(call)
+    _require_live(call)
+    yield from consulting.check(call)
+    decision = judge(call)
+    if decision.decision == "deny":
+        raise Refusal(decision.code or "denied", replies.denied(decision))
+    ledger.join_others(call)
+    if call.mutates and call.scope.record.dry_run:
+        return replies.rehearsed(call, (yield from consulting.preview(call)))
+    if call.entry or decision.decision == "ask":
+        if unanswered := (yield from asking.approval(call, decision, rebind=_rebound)):
+            return unanswered
+    elif call.mutates and consulting.wants_preview(call.tool):
+        yield from consulting.preview(call)
+    ledger.intend(call)
+    return None
+
+
+def resolve(call: Call) -> None:
+    """A tool that the session may not use gets the same words as one that does not exist."""
+    found = call.scope.find(call.name)
+    if found is None:
+        raise Refusal("unknown_tool", replies.NO_SUCH_TOOL, cause="no tool has this name")
+    call.tool, call.standing = found
+    call.stage = RESOLVED
+    if barred := call.standing.barred:
+        call.decision = barred
+        raise Refusal(barred.code or "denied", replies.NO_SUCH_TOOL)
+
+
+def validate(call: Call) -> None:
+    """A call that has a request runs the stored arguments, whatever its caller sent this time."""
+    call.validated = call.tool.validate(call.terms.given if call.terms else call.raw, call.core.policy.limits)
+    call.stage = VALIDATED
+    call.learn_secrets(call.validated.arguments)
+
+
+def bind(call: Call) -> None:
+    """Make dates, amounts and paths exact, and find the call's effects."""
+    tool = call.tool
+    call.arguments = tool.bind(call.validated.arguments, call.now)
+    call.mutates = tool.behavior != "read_only"
+    if tool.kinds or tool.effects_only:
+        call.effects, call.arguments = footprint.analysed(call)
+        call.mutates = any(writes(tool.profile, part) for part in parts_of(tool.profile, call.effects))
+    call.mutates = call.mutates and not call.hosted
+    call.stage = BOUND
+    if call.mutates:
+        ledger.identify(call)
+
+
+def judge(call: Call) -> Decision:
+    call.repeated = call.mutates and ledger.repeats(call)
+    facts = Facts(repeated=True) if call.repeated else NO_FACTS
+    decision, call.grant = decide(call.standing, call.arguments, call.effects, facts), None
+    if decision.decision == "ask" and not decision.hard and (grant := ledger.find_grant(call)):
+        granted = decide(call.standing, call.arguments, call.effects, facts._replace(granted=True))
+        if granted.decision == "allow":
+            decision, call.grant = granted, grant
+    call.decision = decision
+    return decision
+
+
+def check(call: Call) -> Decision:
+    """The decision alone. It runs none of the tool's code, and records nothing."""
+    try:
+        resolve(call)
+        validate(call)
+        bind(call)
+        _require_live(call)
+        return judge(call)
+    except Refusal as refusal:
+        return call.decision or denial(refusal.code, refusal.cause or refusal.message)
+    except StoreError as error:
+        return denial("unavailable", str(error))
+
+
+def settle(call: Call, outcome: Outcome, event: str = "call") -> Result:
+    """Deliver what came of a call that was admitted, and record it."""
+    result, plain = replies.delivered(call, outcome)
+    try:
+        if call.entry is None and not call.hosted:
+            return recording.conclude(call, result, event)
+        with call.store.transaction():
+            ledger.close(call, result, plain, outcome)
+            return recording.conclude(call, result, event)
+    except StoreError as error:
+        return replies.unrecorded(call, error, after=result)
+    finally:
+        if event == "late" and call.entry:
+            call.core.leases.release(call.entry.id)
+
+
+def settle_hosted(call: Call, outcome: Outcome) -> Result:
+    """The second half of a call that a host ran, in a process that saw nothing of the first."""
+    try:
+        resolve(call)
+        validate(call)
+        call.arguments, call.stage = call.validated.arguments, BOUND
+    except Refusal as refusal:
+        if call.stage < RESOLVED:
+            return recording.conclude(call, replies.refused(call, refusal))
+    return settle(call, outcome)  # it ran, whatever the gate would have said
+
+
+def _require_live(call: Call) -> None:
+    if call.store.sessions.stopped(call.scope.record.id):
+        raise Refusal("session_stopped", replies.STOPPED, cause="the session has been stopped")
+
+
+def _rebound(call: Call, arguments: object) -> Call:
+    """The same tool with other arguments, as far as its effects."""
+    other = Call(call.scope, call.name, arguments)
+    other.cwd, other.trace_id = call.cwd, call.trace_id
+    resolve(other)
+    validate(other)
+    bind(other)
+    return other

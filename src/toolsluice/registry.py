@@ -1,0 +1,99 @@
+"""A gate's tools, each with what the policy says about it."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from toolsluice.errors import PolicyError, RegistryError
+from toolsluice.policy.model import Policy, ToolSettings
+from toolsluice.policy.names import verify_tool_names
+from toolsluice.tools.profile import BEHAVIORS, Profile
+from toolsluice.tools.tool import Tool
+
+# What coding hosts have besides the preset's tools. A policy may name these, and any `mcp__SERVER__TOOL`.
+_OTHER_HOST_TOOLS = frozenset(
+    {"Agent", "AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "Skill", "Task", "TodoWrite", "ToolSearch"}
+)
+
+
+class Registered(NamedTuple):
+    tool: Tool  # with the policy's `[tools.*]` applied
+    declared: Tool  # as it was defined: each policy file starts from this
+
+
+class Registry:
+    def __init__(self, tools: Iterable[Tool], policy: Policy) -> None:
+        self._policy = policy
+        self._tools: dict[str, Registered] = {}
+        self._aliases: dict[str, str] | None = None
+        for tool in tools:
+            self.add(tool)
+        if policy.preset:
+            for tool in _host_tools(policy):
+                if tool.name not in self._tools:
+                    self.add(tool)
+
+    def add(self, tool: Tool, *, replace: bool = False) -> None:
+        if not isinstance(tool, Tool):
+            raise RegistryError(f"{tool!r} is not a Tool. Decorate it with @tool, or use Tool.from_schema.")
+        if tool.name in self._tools and not replace:
+            raise RegistryError(f'Two tools are named "{tool.name}". Rename one with .replace(name=...).')
+        tool.verify()
+        self._tools[tool.name] = Registered(self._configured(tool), tool)
+        self._aliases = None
+
+    def verify_policy(self) -> None:
+        """Raises PolicyError if the policy names a tool that is not here."""
+        verify_tool_names(self._policy, {*self._tools, *(_OTHER_HOST_TOOLS if self._policy.preset else ())})
+
+    def get(self, name: str) -> Registered | None:
+        """By its exact name, or the exact alias under which it is exported."""
+        if name in self._tools:
+            return self._tools[name]
+        if self._aliases is None:
+            from toolsluice.tools.export import aliases
+
+            self._aliases = {alias: real for real, alias in aliases(self._tools).items()}
+        return self._tools.get(self._aliases.get(name, ""))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._tools
+
+    def __iter__(self) -> Iterator[Tool]:
+        return iter([registered.tool for registered in self._tools.values()])
+
+    def _configured(self, tool: Tool) -> Tool:
+        settings = self._policy.tools.get(tool.name)
+        if settings is None:
+            return tool
+        changes = {name: value for name, value in settings._asdict().items() if value is not None}
+        # A file cannot make a tool milder than the file that it extends takes it to be.
+        views = (_as_seen_by(layer.tools.get(tool.name), tool.profile) for layer in self._policy.layers)
+        changes["behavior"] = max((view.behavior for view in views), key=BEHAVIORS.index)
+        changes["tags"] = tool.tags | settings.tags
+        changes["kinds"] = {path: kind for path, kind in settings.kinds.items() if path not in tool.kinds}
+        try:
+            for path, kind in settings.kinds.items():
+                if tool.kinds.get(path, kind) != kind:
+                    raise RegistryError(f'the tool declares "{path}" as {tool.kinds[path]}, not {kind}')
+            return tool.replace(**changes)
+        except RegistryError as error:
+            raise PolicyError(f"{self._policy.layers[-1].name}: [tools.{tool.name}]: {error}") from None
+
+
+def _as_seen_by(settings: ToolSettings | None, profile: Profile) -> Profile:
+    return settings.applied_to(profile) if settings else profile
+
+
+def _host_tools(policy: Policy) -> Iterator[Tool]:
+    from toolsluice.policy.preset import coding_tools
+
+    yield from coding_tools()
+    named = [*policy.tools, *(test.tool for test in policy.tests)]
+    for layer in policy.layers:
+        named += [name for rule in layer.rules for name in rule.tools]
+        named += [name for agent in layer.agents.values() for name in (*agent.tools, *agent.delegate)]
+        named += [name for names in (*layer.roles.values(), *layer.tenants.values()) for name in names]
+    for name in dict.fromkeys(named):
+        is_known = name in policy.tools or name in _OTHER_HOST_TOOLS or name.startswith("mcp__")
+        if is_known and not any(sign in name for sign in "*?["):
+            yield Tool.hosted(name)

@@ -1,0 +1,80 @@
+"""What calls share: everything of one gate, and everything of one session."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from toolsluice.clock import Clock
+from toolsluice.execution.leases import Leases
+from toolsluice.output.masking import Masker
+from toolsluice.policy.model import Policy
+from toolsluice.policy.standing import Principal, Standing, standing
+from toolsluice.registry import Registered, Registry
+from toolsluice.store.keys import state_folder
+from toolsluice.store.sessions import SessionRecord
+from toolsluice.store.store import Store
+from toolsluice.tools.tool import Tool
+from toolsluice.user import User
+from toolsluice.values import Arguments
+
+
+class Execution(NamedTuple):
+    """What `Gate(around=...)` is told, if it takes an argument."""
+
+    tool: Tool
+    arguments: Arguments
+    session: str
+    trace_id: str
+    injected: Mapping[str, object]
+
+
+Around: TypeAlias = Callable[[Execution], Any]
+
+
+class Core(NamedTuple):
+    registry: Registry
+    policy: Policy
+    store: Store
+    masker: Masker
+    leases: Leases
+    clock: Clock
+    around: Around | None
+    approver: Callable[[Any], object] | None
+
+    def own_files(self) -> tuple[str, ...]:
+        paths = self.policy.paths
+        return (*paths, *map(os.path.realpath, paths), *self.policy.command_files)
+
+    def private_files(self) -> tuple[str, ...]:
+        return (state_folder(), *self.store.database.files)
+
+
+class Scope:
+    def __init__(
+        self, core: Core, record: SessionRecord, user: User | None, inject: Mapping[str, object]
+    ) -> None:
+        self.core = core
+        self.record = record
+        self.user = user
+        self.inject = inject
+        self.injected = {"workspace": core.policy.workspace, **inject, "user": user, "tenant": record.tenant}
+        self._principal = Principal(record.agents, user, record.mode)
+        self._standings: dict[str, tuple[Registered, Standing]] = {}
+
+    def find(self, name: object) -> tuple[Tool, Standing] | None:
+        """The tool of that name, and how this session stands to it."""
+        registered = self.core.registry.get(name) if isinstance(name, str) else None
+        if registered is None:
+            return None
+        tool = registered.tool
+        known = self._standings.get(tool.name)
+        if known is None or known[0] is not registered:
+            known = registered, standing(self.core.policy, self._principal, registered.declared.profile)
+            self._standings[tool.name] = known
+        return tool, known[1]
+
+    def available(self) -> Iterator[Tool]:
+        """The tools that the gate can run and this session might."""
+        for tool in self.core.registry:
+            if tool.handler and (found := self.find(tool.name)) and not found[1].barred:
+                yield tool

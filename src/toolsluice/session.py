@@ -1,0 +1,185 @@
+"""A session: one agent's conversation for one user. Every call is made through one."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from toolsluice import pipeline, recording, replies
+from toolsluice.call import Call
+from toolsluice.errors import Refusal, StoreError, ToolError
+from toolsluice.execution.steps import Outcome, Steps
+from toolsluice.execution.sync_driver import drive
+from toolsluice.opening import open_scope
+from toolsluice.policy.decision import Decision
+from toolsluice.policy.model import Mode
+from toolsluice.result import Result
+from toolsluice.scope import Scope
+from toolsluice.store.audit import Event
+from toolsluice.tools.tool import Tool
+from toolsluice.user import User
+from toolsluice.values import Json
+
+
+class Session:
+    """Made by `Gate.session`. Safe to share between threads; what it remembers is in the store."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
+    @property
+    def id(self) -> str:
+        return self._scope.record.id
+
+    @property
+    def agent(self) -> str:
+        return self._scope.record.agents[-1]
+
+    @property
+    def user(self) -> User | None:
+        return self._scope.user
+
+    def available(self) -> list[Tool]:
+        """The tools that this session might run. One that it never could is left out."""
+        return list(self._scope.available())
+
+    def tools(self, format: str = "openai") -> list[Any]:
+        """`available()`, as the list that a provider's API takes."""
+        from toolsluice.tools.export import export
+
+        return export(self.available(), format).tools
+
+    def call(
+        self,
+        name: str,
+        arguments: Json = None,
+        *,
+        call_id: str | None = None,
+        turn: object = None,
+        wait: float = 0,
+    ) -> Result:
+        """Take a model's proposal through the gate. Nothing that a model can send makes this raise.
+
+        `arguments` is JSON text or a dict. `turn` tells apart calls to which a provider gave the same id.
+        `wait` is how many seconds to wait for a person before giving `pending`.
+        """
+        return drive(pipeline.run(self._call(name, arguments, call_id, turn, wait)))
+
+    async def acall(
+        self,
+        name: str,
+        arguments: Json = None,
+        *,
+        call_id: str | None = None,
+        turn: object = None,
+        wait: float = 0,
+    ) -> Result:
+        from toolsluice.execution import async_driver
+
+        return await async_driver.drive(pipeline.run(self._call(name, arguments, call_id, turn, wait)))
+
+    def resume(self, approval_id: str, *, wait: float = 0) -> Result:
+        """Run a call of this session once it is approved, from any process; or learn what became of it."""
+        return drive(self._resume(approval_id, wait))
+
+    async def aresume(self, approval_id: str, *, wait: float = 0) -> Result:
+        from toolsluice.execution import async_driver
+
+        return await async_driver.drive(self._resume(approval_id, wait))
+
+    def check(self, name: str, arguments: Json = None, *, cwd: str | None = None) -> Decision:
+        """The decision on a call. Nothing runs, not even the tool's own checks, and nothing is recorded."""
+        call = Call(self._scope, name, arguments)
+        call.cwd = cwd
+        return pipeline.check(call)
+
+    def admit(
+        self,
+        name: str,
+        arguments: Json,
+        *,
+        call_id: str | None = None,
+        cwd: str | None = None,
+        host_asks: bool = True,
+    ) -> Result:
+        """Decide and record a call that a host will run itself. `ok` means that it may.
+
+        `pending` with no `approval_id` leaves the question to the host. With one, the request is in the
+        inbox, and the same call is `ok` once it is approved.
+        """
+        call = self._hosted(name, arguments, call_id)
+        call.cwd, call.host_asks = cwd, host_asks
+        return drive(pipeline.admit(call)) or replies.reply(call, "ok", None, "The call may run.")
+
+    def settle(
+        self,
+        name: str,
+        arguments: Json,
+        *,
+        call_id: str | None = None,
+        output: Json = None,
+        error: str | None = None,
+    ) -> Result:
+        """Record what came of a call that a host ran. `shown` is its output, masked."""
+        outcome = Outcome(output) if error is None else Outcome(error=ToolError(error))
+        return pipeline.settle_hosted(self._hosted(name, arguments, call_id), outcome)
+
+    def add_user_message(self, text: str) -> None:
+        """Tell the session what the user said. Give it only the user's own words."""
+        core = self._scope.core
+        core.store.audit.append(self._event("message"), {"text": recording.clipped(core.masker, text)})
+
+    def delegate(
+        self,
+        agent: str,
+        *,
+        id: str | None = None,
+        mode: Mode | None = None,
+        inject: Mapping[str, object] | None = None,
+    ) -> "Session":
+        """A session for a sub-agent, which can do only what this one could. By default its id is ID/AGENT."""
+        scope = self._scope
+        inject = {**scope.inject, **(inject or {})}
+        id = id or f"{self.id}/{agent}"
+        return Session(open_scope(scope.core, id, agent, scope.user, inject, mode=mode, parent=scope.record))
+
+    def stop(self) -> None:
+        """For good, with all its sub-agents, in every process."""
+        store = self._scope.core.store
+        with store.transaction(durable=True):
+            store.sessions.stop(self.id)
+            store.audit.append(self._event("stopped"), {})
+
+    def __repr__(self) -> str:
+        return f"<Session {self.id} of {self.agent}>"
+
+    def _call(self, name: str, arguments: Json, call_id: str | None, turn: object, wait: float) -> Call:
+        call = Call(self._scope, name, arguments, call_id)
+        if turn is not None:
+            call.turn = str(turn)
+        if wait:
+            call.patience = time.monotonic() + wait
+        return call
+
+    def _hosted(self, name: str, arguments: Json, call_id: str | None) -> Call:
+        call = Call(self._scope, name, arguments, call_id)
+        call.hosted = True
+        if call.call_id:  # the two halves run in different processes, and must agree on it
+            call.trace_id = call.store.key().digest("trace", self.id, call.call_id)[:16]
+        return call
+
+    def _resume(self, id: str, wait: float) -> Steps[Result]:
+        call = self._call("", None, None, None, wait)
+        try:
+            entry = call.store.calls.get(id) if isinstance(id, str) else None
+            if entry is None or entry.session != self.id:
+                cause = f"this session has no request {str(id)[:64]!r}"
+                refusal = Refusal("not_permitted", "There is no such request. Nothing ran.", cause=cause)
+                return recording.conclude(call, replies.refused(call, refusal))
+        except StoreError as error:
+            return replies.unrecorded(call, error)
+        call.enter(entry)
+        return (yield from pipeline.run(call))
+
+    def _event(self, name: str) -> Event:
+        record = self._scope.record
+        return Event(name, record.id, None, self.agent, record.user, record.tenant)
