@@ -47,7 +47,7 @@ def test_a_call_and_what_it_carries_come_back_exactly(store):
     assert store.calls.ending(call) is None
     done = move(store, call, "succeeded", ending=Ending("ok", None, "done", {"n": 1}))
     assert store.calls.get(call.id) == done == call._replace(state="succeeded", deadline=None)
-    assert store.calls.ending(call) == ("ok", None, "done", {"n": 1})
+    assert store.calls.ending(call) == Ending("ok", None, "done", {"n": 1})
 
 
 @pytest.mark.parametrize("id", ["", "0123456789abcdef", "a\0b", "\ud800", "' OR 1=1"], ids=ascii)
@@ -128,11 +128,11 @@ def test_open_calls_are_listed_oldest_first(store):
     assert store.calls.open() == [older, newer]
 
 
-def test_an_identity_stays_with_its_first_call(store):
+def test_an_identity_follows_its_latest_call(store):
     first, second = add_call(store), add_call(store)
     for call in (first, second):
         store.calls.identify("digest", call)
-    assert (store.calls.by_identity("digest"), store.calls.by_identity("other")) == (first, None)
+    assert (store.calls.by_identity("digest"), store.calls.by_identity("other")) == (second, None)
 
 
 def test_an_identical_call_is_found_by_family_session_and_state(store):

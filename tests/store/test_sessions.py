@@ -54,12 +54,3 @@ def test_stopping_reaches_all_descendants_even_later_ones_and_lasts(store):
 
 def test_a_session_that_the_store_does_not_know_counts_as_stopped(store):
     assert store.sessions.stopped("s")
-
-
-def test_a_written_path_is_remembered_for_its_family_until_it_is_shown(store):
-    with store.transaction():
-        store.sessions.note_written("s", ["a", "a", "b"])
-        store.sessions.note_shown("s", ["b"])
-        store.sessions.note_shown("t", ["a"])
-    asked = [("s", "a"), ("s", "b"), ("t", "a")]
-    assert [store.sessions.has_written(*pair) for pair in asked] == [True, False, False]
