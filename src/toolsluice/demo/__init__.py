@@ -1,0 +1,1 @@
+"""`toolsluice demo`: an order assistant on a real database and mail server, with and without the gate."""
