@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from decimal import Decimal
 from functools import cache
 from typing import Any
@@ -39,11 +40,13 @@ class Condition:
         data = {"args": arguments, "user": user} if self._reads_user else {"args": arguments}
         if self.reads_agent:
             data["agent"] = agent  # type: ignore[assignment]
-        if not _has_decimal(data):
+        decimals = set(_decimals(data))
+        if not decimals:
             return self._evaluate(data)
         # CEL has no decimals. One that no float spells must give the same answer from both sides.
         answer = self._evaluate(_in_floats(data, -math.inf))
-        if answer != self._evaluate(_in_floats(data, math.inf)):
+        merged = len(set(map(float, decimals))) < len(decimals)
+        if merged or answer != self._evaluate(_in_floats(data, math.inf)):
             raise ConditionError("a number has too many digits to compare exactly")
         return answer
 
@@ -67,11 +70,16 @@ def _compile(source: str) -> Any:
     return cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()]).compile(source)
 
 
-def _has_decimal(value: Json) -> bool:
-    for item in value.values() if isinstance(value, dict) else value:
-        if isinstance(item, Decimal) or (isinstance(item, (dict, list)) and _has_decimal(item)):
-            return True
-    return False
+def _decimals(value: Json) -> Iterator[Decimal]:
+    """On its way through the values it also refuses text that CEL would cut short."""
+    for item in (*value, *value.values()) if isinstance(value, dict) else value:
+        if isinstance(item, str):
+            if "\0" in item:
+                raise ConditionError("a text holds a NUL character")
+        elif isinstance(item, Decimal):
+            yield item
+        elif isinstance(item, (dict, list)):
+            yield from _decimals(item)
 
 
 def _in_floats(value: Json, side: float) -> Json:

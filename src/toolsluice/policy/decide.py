@@ -39,7 +39,7 @@ def decide(
     decision = _strictest(standing.enforced, standing, arguments, effects, facts)
     if standing.trial:
         trial = _strictest(standing.trial, standing, arguments, effects, facts)
-        if trial.decision != decision.decision:
+        if trial.findings[0].level is not decision.findings[0].level:
             return decision._replace(unenforced=trial)
     return decision
 
@@ -86,7 +86,7 @@ def _judge(
         if rule.effect and not any(rule.matches(part) or _may_hide(part, rule) for part in effects):
             continue
         try:
-            if _holds(rule, standing, arguments):
+            if rule.when is None or rule.when.holds(arguments, standing.user, view.agent):
                 rules.append(rule)
         except ConditionError as error:
             findings.append(Finding(DENY, f"{rule.title} could not be evaluated", rule, detail=str(error)))
@@ -144,17 +144,7 @@ def _permission(
     if view.mode == "auto" and facts.traced and writes(view.tool, part):
         return Finding(ALLOW, "auto mode: its values all come from the user or trusted data", effect=part)
     reason = "no rule allows it" if part else f"no rule allows this {view.tool.risk}-risk tool"
-    return Finding(SOFT_ASK, reason, effect=part)
-
-
-def _holds(rule: Rule, standing: Standing, arguments: Arguments) -> bool:
-    when = rule.when
-    if when is None:
-        return True
-    if when.reads_agent and rule.decision != "allow":  # like its `agent` key, it reaches descendants
-        answers = [when.holds(arguments, standing.user, agent) for agent in standing.agents]
-        return any(answers)
-    return when.holds(arguments, standing.user, standing.agents[-1])
+    return Finding(SOFT_ASK, reason + view.whose, effect=part)
 
 
 def _reaches(rule: Rule, part: Effect | None, effects: tuple[Effect, ...]) -> bool:

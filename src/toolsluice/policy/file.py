@@ -15,6 +15,8 @@ Count: TypeAlias = Annotated[int, msgspec.Meta(ge=1)]
 Duration: TypeAlias = str | float
 Example: TypeAlias = str | dict[str, Any]
 
+MAX_DEPTH = 64
+
 
 class Table(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     pass
@@ -72,6 +74,7 @@ class RuleTable(Table):
     write: Names | None = None
     host: Names | None = None
     recipient: Names | None = None
+    exceptions: Names | None = msgspec.field(default=None, name="except")
     approvers: Count | None = None
     approver_role: str | None = None
     self_approval: bool | None = None
@@ -132,6 +135,10 @@ class PolicyFile(Table):
     tests: list[TestTable] = []
 
 
+_ARRAYS = ("webhooks", "rules", "tests")
+_SETTINGS = PolicyFile.__struct_fields__[: PolicyFile.__struct_fields__.index("limits")]
+
+
 def listed(names: Names | None) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names or ())
 
@@ -148,18 +155,42 @@ def parse(text: str, name: str) -> PolicyFile:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise PolicyError(f"{name}: not valid TOML: {error}") from None
     try:
+        _require_json(data, "", 0)
         return msgspec.convert(data, PolicyFile)
     except msgspec.ValidationError:
         raise PolicyError(f"{name}: {_fault(data, msgspec.inspect.type_info(PolicyFile))}") from None
+    except ValueError as error:
+        raise PolicyError(f"{name}: {error}") from None
+
+
+def _require_json(value: Any, key: str, depth: int) -> None:
+    """TOML has values that rules cannot compare and the store cannot keep."""
+    if depth > MAX_DEPTH:
+        raise ValueError(f"its tables and lists are nested more than {MAX_DEPTH} deep.")
+    if isinstance(value, dict):
+        for name, item in value.items():
+            _require_json(item, f"{key}.{name}" if key else name, depth + 1)
+    elif isinstance(value, list):
+        for item in value:
+            _require_json(item, key, depth + 1)
+    elif isinstance(value, str):
+        if "\0" in value:
+            raise ValueError(f"{key} holds a NUL character. Remove it.")
+    elif not isinstance(value, int | float):
+        raise ValueError(f'{key} is a date or a time. Write it as text: "{value.isoformat()}".')
+    elif not -(2**63) <= value < 2**63:
+        raise ValueError(f"{key} must be a finite number that fits in 64 bits.")
 
 
 def _fault(data: dict[str, Any], table: Any) -> str:
     """Find what msgspec refused, and say it in the file's own terms: its errors do not name a table."""
-    fields = {field.name: field.type for field in table.fields}
+    fields = {field.encode_name: field.type for field in table.fields}
     for key, value in data.items():
         if key not in fields:
-            misplaced = key in PolicyFile.__struct_fields__ and " It belongs above the first table."
+            misplaced = key in _SETTINGS and " It belongs above the first table."
             return f'unknown key "{key}".{misplaced or suggestion(key, fields)}'
+        if isinstance(value, dict) and isinstance(fields[key], msgspec.inspect.ListType) and key in _ARRAYS:
+            return f"[{key}] needs double brackets: [[{key}]]."
         for place, inner, inner_table in _tables_in(key, value, fields[key]):
             if fault := _fault(inner, inner_table):
                 return f"{place}: {fault}"

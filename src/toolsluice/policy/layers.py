@@ -1,21 +1,23 @@
 """Turns one parsed file into the layer that decides."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Literal, TypeVar
+from typing import TypeVar, get_args
 
 from toolsluice.durations import seconds
 from toolsluice.errors import PolicyError
 from toolsluice.policy.conditions import Condition
-from toolsluice.policy.file import PolicyFile, RuleTable, ToolTable, listed
+from toolsluice.policy.file import Names, PolicyFile, RuleTable, ToolTable, listed
 from toolsluice.policy.model import MODES, VERDICTS, Agent, Layer, Rule, ToolSettings
-from toolsluice.policy.patterns import compile_patterns
+from toolsluice.policy.patterns import EffectKey, Excepting, compile_patterns
 from toolsluice.tools.profile import BEHAVIORS, KINDS, RISKS
 
 Word = TypeVar("Word", bound=str)
 
-_EFFECT_KEYS: tuple[Literal["run", "read", "write", "host", "recipient"], ...]
-_EFFECT_KEYS = ("run", "read", "write", "host", "recipient")
+TOOL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
+
+_EFFECT_KEYS: tuple[EffectKey, ...] = get_args(EffectKey)
 _ASK_KEYS = ("approvers", "approver_role", "self_approval", "expires")
 
 
@@ -47,6 +49,8 @@ def build_layer(
     tools = dict(inherited)
     for tool, table in file.tools.items():
         with at(f"[tools.{tool}]"):
+            if not TOOL_NAME.fullmatch(tool):
+                raise ValueError("this must be the exact name of one tool. Only rules and lists take globs.")
             tools[tool] = tightened(inherited.get(tool), _settings(table))
     rules = []
     for number, rule in enumerate(file.rules, 1):
@@ -73,6 +77,9 @@ def tightened(base: ToolSettings | None, own: ToolSettings) -> ToolSettings:
     """A file's settings for a tool, on top of those of a file that it extends."""
     if base is None:
         return own
+    for field, kind in own.kinds.items():
+        if base.kinds.get(field, kind) != kind:
+            raise ValueError(f'kinds.{field} is "{kind}", but another file has "{base.kinds[field]}".')
     stated = {name: value for name, value in own._asdict().items() if value is not None}
     return base._replace(**stated)._replace(
         behavior=max(filter(None, (base.behavior, own.behavior)), key=BEHAVIORS.index, default=None),
@@ -98,9 +105,9 @@ def _settings(table: ToolTable) -> ToolSettings:
     )
 
 
-def _rule(table: RuleTable, number: int, of_file: str, workspace: str, home: str) -> Rule:
-    decision = choice("decision", table.decision, VERDICTS)
-    for key in ("tool", "tags", "agent", *_EFFECT_KEYS):
+def _effect_key(table: RuleTable, decision: str) -> EffectKey | None:
+    """Also checks that the rule's keys go together."""
+    for key in ("tool", "tags", "agent", "approver_role", *_EFFECT_KEYS):
         value = getattr(table, key)
         if value is not None and not (value and all(item.strip() for item in listed(value))):
             raise ValueError(f'"{key}" is empty or has an empty item. Fill it in, or remove the key.')
@@ -109,15 +116,23 @@ def _rule(table: RuleTable, number: int, of_file: str, workspace: str, home: str
     effects = [key for key in _EFFECT_KEYS if getattr(table, key) is not None]
     if len(effects) > 1:
         raise ValueError(f"it has {' and '.join(effects)}, but a rule takes one effect key. Split it.")
+    if table.exceptions and not (effects or table.tool):
+        raise ValueError('"except" needs an effect key or "tool" to take something away from.')
+    return effects[0] if effects else None
 
+
+def _rule(table: RuleTable, number: int, of_file: str, workspace: str, home: str) -> Rule:
+    decision = choice("decision", table.decision, VERDICTS)
+    key = _effect_key(table, decision)
     rule = Rule(
         name=table.name or f"rule {number}{of_file}",
         decision=decision,
         title=f'rule "{table.name}"{of_file}' if table.name else f"rule {number}{of_file}",
         reason=table.reason,
-        tools=tuple(name.strip() for name in listed(table.tool)),
+        tools=_trimmed(table.tool),
         tags=_tags(listed(table.tags)),
-        agents=listed(table.agent),
+        agents=_trimmed(table.agent),
+        exceptions=_trimmed(table.exceptions),
         when=None if table.when is None else Condition(table.when),
         approvers=table.approvers or 1,
         approver_role=table.approver_role,
@@ -128,13 +143,22 @@ def _rule(table: RuleTable, number: int, of_file: str, workspace: str, home: str
     if rule.when:
         with at("when"):
             rule.when.verify()
-    if not effects:
+    if key is None:
         return rule
-    written = listed(getattr(table, effects[0]))
-    with at(effects[0]):
-        generous = decision != "allow"
-        patterns = compile_patterns(effects[0], written, generous=generous, workspace=workspace, home=home)
-    return rule._replace(effect=effects[0], written=written, patterns=patterns)
+    written, generous = listed(getattr(table, key)), decision != "allow"
+    with at(key):
+        patterns = compile_patterns(key, written, generous=generous, workspace=workspace, home=home)
+    if rule.exceptions:
+        with at("except"):
+            spared = compile_patterns(
+                key, rule.exceptions, generous=not generous, workspace=workspace, home=home
+            )
+        patterns = Excepting(patterns, spared, generous)
+    return rule._replace(effect=key, written=written, patterns=patterns)
+
+
+def _trimmed(names: Names | None) -> tuple[str, ...]:
+    return tuple(name.strip() for name in listed(names))
 
 
 def _tags(tags: tuple[str, ...]) -> frozenset[str]:

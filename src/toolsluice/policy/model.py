@@ -38,11 +38,18 @@ class Rule(NamedTuple):
     effect: EffectKind | None = None  # its effect key, whose value is `written` and compiles to `patterns`
     written: tuple[str, ...] = ()
     patterns: Patterns | None = None
+    exceptions: tuple[str, ...] = ()  # part of `patterns` already; with no effect key, they are tools
     approvers: int = 1
     approver_role: str | None = None
     self_approval: bool = True
     expires: float | None = None
     enforce: bool = True
+
+    def concerns(self, tool: str) -> bool:
+        """Whether the rule's `tool` key matches. True if it has none."""
+        if not self.tools:
+            return True
+        return covers(self.tools, tool) and not (self.effect is None and covers(self.exceptions, tool))
 
     def matches(self, effect: Effect) -> bool:
         """Whether the rule's effect key matches. False if it has none."""
@@ -159,7 +166,10 @@ class Policy(NamedTuple):
         owners = [name for name, known in self.tokens.items() if hmac.compare_digest(known, digest)]
         return self.users[owners[0]] if owners else None
 
-    def watches(self, effect: Effect) -> bool:
-        """Whether some deny or ask rule names this effect."""
-        rules = (rule for layer in self.layers if layer.enforce for rule in layer.rules)
-        return any(rule.enforce and rule.decision != "allow" and rule.matches(effect) for rule in rules)
+    def watches(self, effect: Effect, tool: str | None = None) -> bool:
+        """Whether some deny or ask rule names this effect: for this tool, or else for any."""
+        rules = (rule for layer in self.layers if layer.enforce for rule in layer.rules if rule.enforce)
+        return any(
+            rule.decision != "allow" and rule.matches(effect) and (tool is None or rule.concerns(tool))
+            for rule in rules
+        )

@@ -3,11 +3,14 @@
 from collections.abc import Collection, Iterator
 
 from toolsluice.errors import PolicyError
+from toolsluice.policy import sources
 from toolsluice.policy.model import Layer, Policy, covers
 
 
 def verify_tool_names(policy: Policy, tools: Collection[str]) -> None:
     """Only the top file is held to this: a file that others extend may name tools that they lack."""
+    if policy.paths[-1:] == (sources.SYSTEM_POLICY,):
+        return
     top = policy.layers[-1]
     inherited = {name for layer in policy.layers[:-1] for name in layer.tools}
     used = [
@@ -36,4 +39,5 @@ def _tool_patterns(layer: Layer) -> Iterator[tuple[str, str]]:
     for table, lists in (("roles", layer.roles), ("tenants", layer.tenants)):
         yield from ((f"[{table}.{name}]", pattern) for name in lists for pattern in lists[name])
     for number, rule in enumerate(layer.rules, 1):
-        yield from ((f"rule {number}", pattern) for pattern in rule.tools)
+        spared = () if rule.effect else rule.exceptions
+        yield from ((f"rule {number}", pattern) for pattern in (*rule.tools, *spared))

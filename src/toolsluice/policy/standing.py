@@ -1,5 +1,6 @@
 """The half of a decision that no argument can change: who asks, for which tool, under which rules."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from toolsluice.policy.decision import Decision, Finding, Level, denial
@@ -19,16 +20,19 @@ class Principal(NamedTuple):
 
 
 class View(NamedTuple):
-    """One file's view of a tool: its rules whose `tool`, `tags` and `agent` match."""
+    """One file's view of a tool in one agent's hands: its rules whose `tool`, `tags` and `agent` match."""
 
     tool: Profile
     mode: Mode
     rules: tuple[Rule, ...]
+    agent: str
+    whose: str  # tells it apart in a reason, unless it is the top file's view of the agent itself
     enforce: bool = True
 
     def unnamed(self) -> bool:
         """Whether a critical call is still waiting for an ask rule that names the tool exactly."""
-        return not any(rule.decision == "ask" and self.tool.name in rule.tools for rule in self.rules)
+        asks = (rule for rule in self.rules if rule.decision == "ask" and self.tool.name in rule.tools)
+        return all(rule.tags and rule.tags.isdisjoint(self.tool.tags) for rule in asks)  # its own tags only
 
 
 class Standing(NamedTuple):
@@ -44,8 +48,13 @@ class Standing(NamedTuple):
 def standing(policy: Policy, who: Principal, tool: Profile) -> Standing:
     settings = policy.tools.get(tool.name)
     every_tag = tool.tags | settings.tags if settings else tool.tags
-    trial = tuple(_view(layer, who, tool, every_tag) for layer in policy.layers)
-    enforced = tuple(_enforced(view, layer, who) for view, layer in zip(trial, policy.layers, strict=True))
+    views = [
+        (layer, view)
+        for layer in policy.layers
+        for view in _views(layer, who, tool, every_tag, top=layer is policy.layers[-1])
+    ]
+    trial = tuple(view for _, view in views)
+    enforced = tuple(_enforced(view, layer, who) for layer, view in views)
 
     barred = None
     if outside := next(filter(None, (_outside(layer, who, tool.name) for layer in policy.layers)), None):
@@ -59,7 +68,7 @@ def standing(policy: Policy, who: Principal, tool: Profile) -> Standing:
 def critical_bar(view: View) -> str | None:
     """Why a critical call cannot even be asked for."""
     if view.unnamed():
-        return "a critical call is denied until an ask rule names its tool exactly"
+        return f"a critical call is denied until an ask rule names its tool exactly{view.whose}"
     if "production" in view.tool.tags and not view.tool.has_preview:
         return "a production tool needs a preview"
     return None
@@ -89,27 +98,40 @@ def _outside(layer: Layer, who: Principal, tool: str) -> str | None:
     return None
 
 
-def _view(layer: Layer, who: Principal, tool: Profile, every_tag: frozenset[str]) -> View:
+def _views(
+    layer: Layer, who: Principal, tool: Profile, every_tag: frozenset[str], *, top: bool
+) -> Iterator[View]:
+    """The agent's view and each ancestor's, so that handing a call down never gets it further."""
     if settings := layer.tools.get(tool.name):
         tool = settings.applied_to(tool)
-
-    def concerns(rule: Rule) -> bool:
-        # A restriction also reaches descendants, and tags that an extending file adds. A permission does not.
-        agents, tags = (who.agents[-1:], tool.tags) if rule.decision == "allow" else (who.agents, every_tag)
-        return (
-            (not rule.tools or covers(rule.tools, tool.name))
-            and (not rule.tags or not rule.tags.isdisjoint(tags))
-            and (not rule.agents or any(covers(rule.agents, agent) for agent in agents))
-        )
-
     asked = who.mode or layer.mode
     mode = asked if layer.mode == "default" else max(asked, layer.mode, key=MODES.index)
-    return View(tool, mode, tuple(filter(concerns, layer.rules)))
+    rules = [rule for rule in layer.rules if rule.concerns(tool.name) and _tagged(rule, tool, every_tag)]
+
+    seen: list[tuple[Rule, ...]] = []
+    for depth in range(len(who.agents), 0, -1):
+        lineage = who.agents[:depth]
+        own = tuple(rule for rule in rules if _binds(rule, lineage))
+        if own not in seen or any(rule.when and rule.when.reads_agent for rule in own):
+            places = [] if top else [f"in {layer.name}"]
+            places += [f'for the parent agent "{lineage[-1]}"'] if seen else []
+            yield View(tool, mode, own, lineage[-1], f" ({', '.join(places)})" if places else "")
+            seen.append(own)
+
+
+def _tagged(rule: Rule, tool: Profile, every_tag: frozenset[str]) -> bool:
+    # A restriction also sees the tags that an extending file adds. A permission does not.
+    return not rule.tags or not rule.tags.isdisjoint(tool.tags if rule.decision == "allow" else every_tag)
+
+
+def _binds(rule: Rule, lineage: tuple[str, ...]) -> bool:
+    agents = lineage[-1:] if rule.decision == "allow" else lineage
+    return not rule.agents or any(covers(rule.agents, agent) for agent in agents)
 
 
 def _enforced(view: View, layer: Layer, who: Principal) -> View:
     if not layer.enforce:
-        return View(view.tool, who.mode or "default", (_UNENFORCED,), enforce=False)
+        return view._replace(mode=who.mode or "default", rules=(_UNENFORCED,), enforce=False)
     return view._replace(rules=tuple(rule for rule in view.rules if rule.enforce))
 
 

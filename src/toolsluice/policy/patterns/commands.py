@@ -10,20 +10,28 @@ from collections.abc import Iterator, Sequence
 from toolsluice.effects.effect import Effect
 
 _LONGEST_CLUSTER = 4  # -rfv is three options; find's -delete is one
+_HOME = re.compile(r"^(?:~|\$HOME|\$\{HOME\})(?=/|$)")
 
 
 class CommandPatterns:
     """Whole words. A last `*` is any further arguments or none; any other `*` is a glob within one word."""
 
-    def __init__(self, patterns: Sequence[str], *, generous: bool) -> None:
+    def __init__(self, patterns: Sequence[str], *, generous: bool, home: str = "~") -> None:
         self.generous = generous
-        self.patterns = tuple(_words(pattern) for pattern in patterns)
+        written = [_words(pattern) for pattern in patterns]
+        # A command is judged after the shell has expanded it, so `rm -rf ~` names the home folder itself.
+        expanded = [tuple(_HOME.sub(lambda _: home, word) for word in words) for words in written]
+        self.patterns = tuple(dict.fromkeys(written + expanded))
 
     def matches(self, effect: Effect) -> bool:
         if effect.kind != "run":
             return False
         match = _generously if self.generous else _exactly
-        return any(match(pattern, form) for form in self._forms(effect) for pattern in self.patterns)
+        if any(match(pattern, form) for form in self._forms(effect) for pattern in self.patterns):
+            return True
+        # A pattern that spells out a global option, such as `git -C /srv *`, needs the words as typed.
+        spelling = [p for p in self.patterns if self.generous and p[1:] and _is_option(p[1])]
+        return any(_generously(pattern, _split(effect.target)) for pattern in spelling)
 
     def names(self, effect: Effect) -> bool:
         """Whether a pattern gives this very command, with no wildcard."""
