@@ -10,9 +10,10 @@ from toolsluice.tools.profile import BEHAVIORS, Profile
 from toolsluice.tools.tool import Tool
 
 # What coding hosts have besides the preset's tools. A policy may name these, and any `mcp__SERVER__TOOL`.
-_OTHER_HOST_TOOLS = frozenset(
-    {"Agent", "AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "Skill", "Task", "TodoWrite", "ToolSearch"}
-)
+_OTHER_HOST_TOOLS = frozenset({
+    "Agent", "AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "Skill", "Task", "TaskCreate", "TaskGet",
+    "TaskList", "TaskOutput", "TaskUpdate", "TodoWrite", "ToolSearch",
+})  # fmt: skip
 
 
 class Registered(NamedTuple):
@@ -55,6 +56,9 @@ class Registry:
             self._aliases = {alias: real for real, alias in aliases(self._tools).items()}
         return self._tools.get(self._aliases.get(name, ""))
 
+    def declared(self) -> list[Tool]:
+        return [registered.declared for registered in self._tools.values()]
+
     def __contains__(self, name: str) -> bool:
         return name in self._tools
 
@@ -96,4 +100,11 @@ def _host_tools(policy: Policy) -> Iterator[Tool]:
     for name in dict.fromkeys(named):
         is_known = name in policy.tools or name in _OTHER_HOST_TOOLS or name.startswith("mcp__")
         if is_known and not any(sign in name for sign in "*?["):
-            yield Tool.hosted(name)
+            yield other_host_tool(name)
+
+
+def other_host_tool(name: str) -> Tool:
+    """One whose effects are not known. With no rule it is a soft ask, which leaves it to the host."""
+    if name in _OTHER_HOST_TOOLS:  # these only steer the conversation, so no mode takes them for writes
+        return Tool.hosted(name, behavior="read_only", risk="medium")
+    return Tool.hosted(name)

@@ -147,7 +147,7 @@ def _layers(chain: Sequence[Source], workspace: str, home: str) -> tuple[Layer, 
             from toolsluice.policy.preset import coding_tools
 
             names = tuple(tool.name for tool in coding_tools())
-            layer = layer._replace(agents={**layer.agents, DEFAULT_AGENT: Agent(names, names)})
+            layer = layer._replace(agents={**layer.agents, DEFAULT_AGENT: Agent(names, names, True)})
         layers[source.name] = layer
     return tuple(layers.values())
 

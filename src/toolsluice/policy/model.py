@@ -59,6 +59,7 @@ class Rule(NamedTuple):
 class Agent(NamedTuple):
     tools: tuple[str, ...]
     delegate: tuple[str, ...]
+    has_hosted: bool = False  # it also has, and may delegate, whatever tools its host runs
 
 
 class ToolSettings(NamedTuple):

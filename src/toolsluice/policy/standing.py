@@ -57,7 +57,7 @@ def standing(policy: Policy, who: Principal, tool: Profile) -> Standing:
     enforced = tuple(_enforced(view, layer, who) for layer, view in views)
 
     barred = None
-    if outside := next(filter(None, (_outside(layer, who, tool.name) for layer in policy.layers)), None):
+    if outside := next(filter(None, (_outside(layer, who, tool) for layer in policy.layers)), None):
         barred = denial("not_permitted", outside)
     elif never := next(filter(None, map(_never, enforced)), None):
         barred = Decision("deny", "denied", (never,))
@@ -79,12 +79,15 @@ def said_by(rule: Rule) -> str:
     return f"{rule.title} {verb}: {rule.reason}" if rule.reason else f"{rule.title} {verb}"
 
 
-def _outside(layer: Layer, who: Principal, tool: str) -> str | None:
+def _outside(layer: Layer, who: Principal, profile: Profile) -> str | None:
     """Why the tool is outside what this file lets the agent, its ancestors, the user or the tenant use."""
+    tool = profile.name
     for depth, name in enumerate(who.agents if layer.agents else (), 1):
         agent = layer.agents.get(name)
         if agent is None:
             return f'{layer.name} lists agents, and "{name}" is not among them'
+        if agent.has_hosted and profile.hosted:
+            continue
         if not covers(agent.tools, tool):
             return f'{tool} is not among the tools of agent "{name}"'
         if depth < len(who.agents) and not covers(agent.delegate, tool):

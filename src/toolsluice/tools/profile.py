@@ -22,6 +22,7 @@ class Profile(NamedTuple):
     tags: frozenset[str] = frozenset()  # lower case
     has_preview: bool = False
     effects_only: bool = False  # a shell, file or fetch tool: judged by its effects alone
+    hosted: bool = False  # a host runs it, and the gate cannot
 
     @property
     def read_only(self) -> bool:

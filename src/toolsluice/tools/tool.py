@@ -77,7 +77,7 @@ class Tool:
         given = {**DEFAULTS, **metadata}
         profile = Profile(
             given["name"], given["behavior"], given["risk"], given["tags"], False, given["effects_only"]
-        )
+        )._replace(hosted=handler is None)
         vars(self).update(
             given,
             risk=profile.risk,
