@@ -41,6 +41,7 @@ class Gate:
         clock: Gives the time, as a datetime or in seconds.
         secrets: Values to mask wherever they appear.
         partial: The policy may name tools that this gate lacks, or gets later by `register`.
+        private_files: More files that no call may read or write, as with the store's own.
     """
 
     def __init__(
@@ -54,6 +55,7 @@ class Gate:
         clock: Clock | None = None,
         secrets: Iterable[str] = (),
         partial: bool = False,
+        private_files: Iterable[str] = (),
     ) -> None:
         if not isinstance(policy, Policy):
             from toolsluice.policy.load import load_policy
@@ -71,13 +73,21 @@ class Gate:
             opened.close()
             raise
         wrapper = around and _taking_execution(around)
+        private = tuple(
+            map(os.path.realpath, [private_files] if isinstance(private_files, str) else private_files)
+        )
         self._core = Core(
-            registry, policy, opened, masker, Leases(opened), clock or time.time, wrapper, approver
+            registry, policy, opened, masker, Leases(opened), clock or time.time, wrapper, approver, private
         )
 
     @property
     def tools(self) -> list[Tool]:
         return list(self._core.registry)
+
+    @property
+    def declared_tools(self) -> list[Tool]:
+        """The tools without this policy's `[tools.*]`, to put under another policy."""
+        return self._core.registry.declared()
 
     @property
     def policy(self) -> Policy:
@@ -125,12 +135,17 @@ class Gate:
         mode: Mode | None = None,
         dry_run: bool = False,
         timezone: str | None = None,
+        approver: "Callable[[Request], object] | None" = None,
     ) -> Session:
-        """The same id gives the same session, after a restart too, but never as someone else."""
+        """The same id gives the same session, after a restart too, but never as someone else.
+
+        `approver` takes the place of the gate's, for this session and its sub-agents.
+        """
+        core = self._core._replace(approver=approver) if approver else self._core
         who = None if user is None else self.policy.user(user)
         id = new_id() if id is None else id
         more: dict[str, Any] = {"mode": mode, "dry_run": dry_run, "timezone": timezone}
-        return Session(open_scope(self._core, id, agent, who, inject or {}, **more))
+        return Session(open_scope(core, id, agent, who, inject or {}, **more))
 
     def undo(
         self,

@@ -40,13 +40,14 @@ class Core(NamedTuple):
     clock: Clock
     around: Around | None
     approver: Callable[[Any], object] | None
+    private: tuple[str, ...] = ()
 
     def own_files(self) -> tuple[str, ...]:
         paths = self.policy.paths
         return (*paths, *map(os.path.realpath, paths), *self.policy.command_files)
 
     def private_files(self) -> tuple[str, ...]:
-        return (state_folder(), *self.store.database.files)
+        return (state_folder(), *self.store.database.files, *self.private)
 
 
 class Scope:

@@ -24,14 +24,21 @@ def store_url(in_policy: str | None) -> str:
     return os.environ.get(STORE_VARIABLE) or in_policy or default
 
 
+def store_files(url: str) -> tuple[str, ...]:
+    """Where a store lives on this machine. Nothing is opened."""
+    return () if url.startswith(_POSTGRES) else _connect(url).files
+
+
 class Store:
     """`url` is "memory", "sqlite:///PATH" or "postgresql://...". The audit log reads without the key."""
 
-    def __init__(self, url: str, clock: Clock | None = None) -> None:
+    def __init__(self, url: str, clock: Clock | None = None, *, create: bool = True) -> None:
         self._url = url
         self._key: Key | None = None
         self.database = database = _connect(url)
         try:
+            if not create:
+                _require_existing(database)
             migrate(database)
         except StoreError:
             database.close()
@@ -86,6 +93,15 @@ class Store:
         return key
 
 
+def _require_existing(database: Database) -> None:
+    path = next(iter(database.files), None)
+    if (path and not os.path.exists(path)) or not database.has_table("toolsluice"):
+        raise StoreError(
+            f"There is no store in {path or 'that database'}. A gate makes one when it first starts, "
+            f'where {STORE_VARIABLE} or the "store" of its policy says.'
+        )
+
+
 def _connect(url: str) -> Database:
     if url in ("memory", f"sqlite:///{MEMORY}"):
         return SQLite(MEMORY)
@@ -96,7 +112,8 @@ def _connect(url: str) -> Database:
             raise StoreError(f'A PostgreSQL store needs the "postgres" extra: {error}.') from None
         return Postgres(url)
     path = url.removeprefix("sqlite:///")
-    if not path or "://" in path:
-        scheme = url.partition(":")[0]  # the rest may hold a password
-        raise StoreError(f'Unknown store "{scheme}:...". Use memory, sqlite:///PATH or postgresql://...')
+    is_bare_path = os.path.splitext(url)[1] and not {":", "="} & set(os.path.splitdrive(url)[1])
+    if not path or (path == url and not is_bare_path):
+        start = url.replace("=", ":").partition(":")[0]  # the rest may hold a password
+        raise StoreError(f'Unknown store "{start}...". Use memory, sqlite:///PATH or postgresql://...')
     return SQLite(os.path.realpath(os.path.expanduser(path)))
