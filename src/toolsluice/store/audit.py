@@ -122,13 +122,31 @@ class AuditLog:
         where = [clause for clause, value in filters.items() if value is not None]
         values: list[object] = [value for value in filters.values() if value is not None]
         if tenants is not None:
-            where.append(f"COALESCE(tenant, '') IN ({', '.join('?' * len(tenants)) or 'NULL'})")
+            where.append(_of_tenants(tenants))
             values += [tenant or "" for tenant in tenants]
         for record in self._pages(where, values, after, before, newest_first):
             if approver and f", {approver}, " not in f", {record.approver}, ":
                 continue
             if not unenforced or record.detail.get("unenforced"):
                 yield record
+
+    def last_id(self) -> int:
+        return int(self._database.query("SELECT COALESCE(MAX(id), 0) FROM audit")[0][0])
+
+    def activity(
+        self, since: float, step: float, tenants: Sequence[str | None] | None = None
+    ) -> dict[int, tuple[int, int]]:
+        """For each `step` seconds from `since`, by number: the calls first seen in it, and how many asked."""
+        start = int(since * 1e6)
+        rows = self._database.query(
+            "SELECT (began - ?) / ?, COUNT(*), SUM(asked) FROM (SELECT MIN(time) AS began, "
+            "MAX(CASE WHEN event = 'requested' OR status = 'pending' THEN 1 ELSE 0 END) AS asked "
+            "FROM audit WHERE time >= ? AND event IN ('call', 'requested') "
+            f"AND {'1 = 1' if tenants is None else _of_tenants(tenants)} "
+            "GROUP BY trace_id) AS traces GROUP BY 1",
+            (start, int(step * 1e6), start, *(tenant or "" for tenant in tenants or ())),
+        )
+        return {number: (calls, asked) for number, calls, asked in rows}
 
     def latest(self, session: str, count: int) -> list[tuple[str, str | None, str]]:
         """The event, code and detail text of a session's last records, newest first."""
@@ -148,6 +166,10 @@ class AuditLog:
         while rows := self._database.query(sql, (after, before, *values)):
             yield from map(_record, rows)
             after, before = (after, rows[-1][0]) if newest_first else (rows[-1][0], before)
+
+
+def _of_tenants(tenants: Sequence[str | None]) -> str:
+    return f"COALESCE(tenant, '') IN ({', '.join('?' * len(tenants)) or 'NULL'})"
 
 
 def _record(row: Row) -> Record:
