@@ -7,6 +7,7 @@ import pytest
 
 from scripts.install_programs import FOLDERS
 from tests.services import PostgresServer
+from tests.shop import Shop
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -47,3 +48,10 @@ def store_url(request, tmp_path_factory):
     if request.param == "postgres":
         return request.getfixturevalue("postgres_url")
     return f"sqlite:///{tmp_path_factory.mktemp('store') / 'store.db'}"
+
+
+@pytest.fixture
+def shop(tmp_path, store_url):
+    shop = Shop(tmp_path, store_url)
+    yield shop
+    shop.close()

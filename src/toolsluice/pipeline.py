@@ -37,7 +37,7 @@ def admit(call: Call) -> Steps[Result | None]:
                 continue
         raise StoreError("The call's stored state kept changing.")
     except StoreError as error:
-        return replies.unrecorded(call, error)
+        return recording.lost(call, error)
 
 
 def _round(call: Call) -> Steps[Result | None]:
@@ -89,6 +89,8 @@ def resolve(call: Call) -> None:
 
 def validate(call: Call) -> None:
     """A call that has a request runs the stored arguments, whatever its caller sent this time."""
+    if call.cut_off:
+        raise Refusal("invalid_json", replies.CUT_OFF, cause="the model's response was cut off in this call")
     call.validated = call.tool.validate(call.terms.given if call.terms else call.raw, call.core.policy.limits)
     call.stage = VALIDATED
     call.learn_secrets(call.validated.arguments)
@@ -144,7 +146,7 @@ def settle(call: Call, outcome: Outcome, event: str = "call") -> Result:
             ledger.close(call, result, plain, outcome)
             return recording.conclude(call, result, event)
     except StoreError as error:
-        return replies.unrecorded(call, error, after=result)
+        return recording.lost(call, error, after=result)
     finally:
         if event == "late" and call.entry:
             call.core.leases.release(call.entry.id)

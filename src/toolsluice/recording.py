@@ -4,6 +4,7 @@ import time
 
 from toolsluice import replies
 from toolsluice.call import BOUND, RESOLVED, VALIDATED, Call
+from toolsluice.errors import StoreError
 from toolsluice.output.masking import Masker
 from toolsluice.output.visible import visible
 from toolsluice.policy.decision import Decision
@@ -42,7 +43,13 @@ def conclude(call: Call, result: Result, event: str = "call") -> Result:
             call.store.audit.append(record, detail)
     else:
         call.store.audit.append(record, detail)
-    return result
+    return result._replace(identity=call.identity) if call.identity and call.entry else result
+
+
+def lost(call: Call, error: StoreError, after: Result | None = None) -> Result:
+    """The store failed. Until it has taken a write again, not even a read starts."""
+    call.store.audit.healthy = False
+    return replies.unrecorded(call, error, after)
 
 
 def note(call: Call, event: str, **more: Json) -> None:

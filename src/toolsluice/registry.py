@@ -6,6 +6,7 @@ from typing import NamedTuple
 from toolsluice.errors import PolicyError, RegistryError
 from toolsluice.policy.model import Policy, ToolSettings
 from toolsluice.policy.names import verify_tool_names
+from toolsluice.tools.export.names import alias
 from toolsluice.tools.profile import BEHAVIORS, Profile
 from toolsluice.tools.tool import Tool
 
@@ -25,7 +26,7 @@ class Registry:
     def __init__(self, tools: Iterable[Tool], policy: Policy) -> None:
         self._policy = policy
         self._tools: dict[str, Registered] = {}
-        self._aliases: dict[str, str] | None = None
+        self._names: dict[str, str] = {}  # by alias
         for tool in tools:
             self.add(tool)
         if policy.preset:
@@ -39,8 +40,12 @@ class Registry:
         if tool.name in self._tools and not replace:
             raise RegistryError(f'Two tools are named "{tool.name}". Rename one with .replace(name=...).')
         tool.verify()
+        exported = alias(tool.name)
+        if self._names.get(exported, tool.name) != tool.name:
+            both = f'"{self._names[exported]}" and "{tool.name}"'
+            raise RegistryError(f'The tools {both} would both be exported as "{exported}". Rename one.')
         self._tools[tool.name] = Registered(self._configured(tool), tool)
-        self._aliases = None
+        self._names[exported] = tool.name
 
     def verify_policy(self) -> None:
         """Raises PolicyError if the policy names a tool that is not here."""
@@ -48,13 +53,7 @@ class Registry:
 
     def get(self, name: str) -> Registered | None:
         """By its exact name, or the exact alias under which it is exported."""
-        if name in self._tools:
-            return self._tools[name]
-        if self._aliases is None:
-            from toolsluice.tools.export import aliases
-
-            self._aliases = {alias: real for real, alias in aliases(self._tools).items()}
-        return self._tools.get(self._aliases.get(name, ""))
+        return self._tools.get(self._names.get(name, name))
 
     def declared(self) -> list[Tool]:
         return [registered.declared for registered in self._tools.values()]

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Mapping
-from typing import Any
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
 from toolsluice import pipeline, recording, replies
 from toolsluice.call import Call
@@ -18,6 +19,9 @@ from toolsluice.store.audit import Event
 from toolsluice.tools.tool import Tool
 from toolsluice.user import User
 from toolsluice.values import Json
+
+if TYPE_CHECKING:
+    from toolsluice.providers.turn import Turn
 
 
 class Session:
@@ -43,10 +47,13 @@ class Session:
         return list(self._scope.available())
 
     def tools(self, format: str = "openai") -> list[Any]:
-        """`available()`, as the list that a provider's API takes."""
+        """`available()`, as the list that a provider's API takes. A tool that cannot be strict is logged."""
         from toolsluice.tools.export import export
 
-        return export(self.available(), format).tools
+        exported = export(self.available(), format)
+        for note in exported.notes:
+            _report(f"{format}: {note}")
+        return exported.tools
 
     def call(
         self,
@@ -86,6 +93,37 @@ class Session:
 
         return await async_driver.drive(self._resume(approval_id, wait))
 
+    def handle(self, response: object, *, turn: object = None, wait: float = 0) -> "Turn":
+        """Run the calls in a provider's response, its SDK's object or a dict, and give what to append.
+
+        Handling a response again replays its mutations. `turn` tells apart equal messages that have no id.
+        """
+        from toolsluice.providers import handling
+
+        return handling.handle(self._scope, response, turn, wait)
+
+    async def ahandle(self, response: object, *, turn: object = None, wait: float = 0) -> "Turn":
+        from toolsluice.providers import handling
+
+        return await handling.ahandle(self._scope, response, turn, wait)
+
+    def follow_up(self, approval_id: str, format: str = "openai", *, wait: float = 0) -> "Turn":
+        """`resume`, with a message that tells the model what came of the call, unless it still waits."""
+        from toolsluice.providers.follow_ups import FollowUp
+
+        return FollowUp(approval_id, format).telling(self.resume(approval_id, wait=wait))
+
+    async def afollow_up(self, approval_id: str, format: str = "openai", *, wait: float = 0) -> "Turn":
+        from toolsluice.providers.follow_ups import FollowUp
+
+        return FollowUp(approval_id, format).telling(await self.aresume(approval_id, wait=wait))
+
+    def system_prompt(self) -> str:
+        """Short rules that help a model work with the gate. They are advice: nothing depends on them."""
+        from toolsluice.providers.prompt import SYSTEM_PROMPT
+
+        return SYSTEM_PROMPT
+
     def check(self, name: str, arguments: Json = None, *, cwd: str | None = None) -> Decision:
         """The decision on a call. Nothing runs, not even the tool's own checks, and nothing is recorded."""
         call = Call(self._scope, name, arguments)
@@ -104,7 +142,7 @@ class Session:
         """Decide and record a call that a host will run itself. `ok` means that it may.
 
         `pending` with no `approval_id` leaves the question to the host. With one, the request is in the
-        inbox, and the same call is `ok` once it is approved.
+        inbox, and the same call is `ok` once it is approved. Without `host_asks`, every hard ask goes there.
         """
         call = self._hosted(name, arguments, call_id)
         call.cwd, call.host_asks = cwd, host_asks
@@ -176,10 +214,17 @@ class Session:
                 refusal = Refusal("not_permitted", "There is no such request. Nothing ran.", cause=cause)
                 return recording.conclude(call, replies.refused(call, refusal))
         except StoreError as error:
-            return replies.unrecorded(call, error)
+            return recording.lost(call, error)
         call.enter(entry)
         return (yield from pipeline.run(call))
 
     def _event(self, name: str) -> Event:
         record = self._scope.record
         return Event(name, record.id, None, self.agent, record.user, record.tenant)
+
+
+@lru_cache(maxsize=4096)  # so that each is said once, not on every turn
+def _report(note: str) -> None:
+    import logging
+
+    logging.getLogger("toolsluice").warning("%s", note)

@@ -27,7 +27,8 @@ def approval(call: Call, decision: Decision, rebind: Rebind) -> Steps[Result | N
         yield from consulting.preview(call)
         return None
     if call.entry is None:
-        if call.host_asks and not (needs.login or needs.confirmation):
+        for_the_host = call.host_asks or (call.hosted and not decision.hard)
+        if for_the_host and not (needs.login or needs.confirmation):
             with call.store.transaction():
                 footprint.note(call, approved=False)
             return replies.pending(call)
@@ -84,7 +85,7 @@ def _terms(call: Call, decision: Decision, preview: Json) -> Terms:
     lifted = all(effect.kind != "opaque" and effect.allowable for effect in call.effects)
     card = {
         "arguments": masker.value(call.arguments, secret_paths),
-        "preview": masker.value(preview),
+        "preview": call.masker.credentials_only(all_echoes=True).value(preview),
         "description": call.tool.description,
         "risk": call.tool.risk,
         "rule": decision.rule,

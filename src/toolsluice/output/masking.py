@@ -46,12 +46,15 @@ class Masker:
         other._literals = self._literals | _with_escaped(other._echoes)
         return other
 
-    def credentials_only(self) -> "Masker":
+    def credentials_only(self, *, all_echoes: bool = False) -> "Masker":
         """The masker for a card: it hides credentials, unless they could be a command or a destination.
 
         Only declared secrets and `hidden` paths are masked whatever they look like: no model chose those.
+        `all_echoes` adds the call's secret arguments, for text that a model did not write.
         """
         other = self._copy()
+        if all_echoes:
+            other._declared = self._declared | self._echoes
         other._kinds, other._fields, other._for_approver = cues.CREDENTIALS, frozenset(), True
         return other
 

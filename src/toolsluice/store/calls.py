@@ -131,6 +131,11 @@ class Calls:
         sql = "INSERT INTO identities VALUES (?, ?) ON CONFLICT (digest) DO UPDATE SET call = excluded.call"
         self._database.execute(sql, (digest, entry.id))
 
+    def release(self, digest: str) -> None:
+        """Its caller has heard how it ended, so the same call id may now stand for a new call."""
+        with self._database.transaction():
+            self._database.execute("DELETE FROM identities WHERE digest = ?", (digest,))
+
     def move(
         self, entry: Entry, state: State, *, contents: Contents | None = None, ending: Ending | None = None
     ) -> Entry:

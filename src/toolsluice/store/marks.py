@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from toolsluice.store.database import Database
 
-_AT_ONCE = 500
+_AT_ONCE = 300
 
 
 class Marks:
@@ -13,15 +13,14 @@ class Marks:
 
     def add(self, owner: str, digests: Iterable[str], time: float) -> None:
         """A mark that is already there keeps its time."""
-        for digest in digests:
-            sql = "INSERT INTO marks VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
-            self._database.execute(sql, (owner, digest, time))
+        for some in _batches(list(digests)):
+            sql = f"INSERT INTO marks VALUES {', '.join(['(?, ?, ?)'] * len(some))} ON CONFLICT DO NOTHING"
+            self._database.execute(sql, [value for digest in some for value in (owner, digest, time)])
 
     def find(self, owner: str, digests: Sequence[str]) -> dict[str, float]:
         """Those of the digests that are marked, each with its time."""
         found: dict[str, float] = {}
-        for start in range(0, len(digests), _AT_ONCE):
-            some = digests[start : start + _AT_ONCE]
+        for some in _batches(digests):
             sql = (
                 f"SELECT digest, time FROM marks WHERE owner = ? AND digest IN ({', '.join('?' * len(some))})"
             )
@@ -29,6 +28,10 @@ class Marks:
         return found
 
     def hand_over(self, owner: str, heir: str) -> None:
-        for digest, time in self._database.query("SELECT digest, time FROM marks WHERE owner = ?", (owner,)):
-            self.add(heir, [digest], time)
+        copy = "INSERT INTO marks SELECT ?, digest, time FROM marks WHERE owner = ? ON CONFLICT DO NOTHING"
+        self._database.execute(copy, (heir, owner))
         self._database.execute("DELETE FROM marks WHERE owner = ?", (owner,))
+
+
+def _batches(digests: Sequence[str]) -> list[Sequence[str]]:
+    return [digests[start : start + _AT_ONCE] for start in range(0, len(digests), _AT_ONCE)]

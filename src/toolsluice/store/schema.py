@@ -63,10 +63,10 @@ def write_setting(database: Database, name: str, value: str) -> None:
 
 
 def _version(database: Database) -> int:
-    version = int(read_setting(database, "version") or 0) if database.has_table("toolsluice") else 0
-    if version > len(MIGRATIONS):
+    version = (read_setting(database, "version") if database.has_table("toolsluice") else None) or "0"
+    if not version.isdecimal() or int(version) > len(MIGRATIONS):
         raise StoreError(
             f"The store has format {version}, and this toolsluice reads up to {len(MIGRATIONS)}. "
             "Upgrade toolsluice. The store was not changed."
         )
-    return version
+    return int(version)

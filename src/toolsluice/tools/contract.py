@@ -55,7 +55,7 @@ class Contract:
         self._dates = [path for path, kind in self.kinds.items() if kind == "date"]
         self._plan_numbers([path for path, found in marks.items() if "decimal" in found])
         self._has_decimals = any("decimal" in s.get(KIND_KEYWORD, ()) for s in subschemas(declared))
-        self.input_schema = _unmarked(self._with_phrases(declared))
+        self.input_schema = _unmarked(self._as_shown(declared))
         self._lenient = Validator(self.input_schema) if self._dates else self._strict
         self.output_schema = None if output is None else _unmarked(deepcopy(output))
         with _reading("output"):
@@ -88,15 +88,23 @@ class Contract:
             raise RegistryError(f'kinds: there is no field "{path}". Arguments: {", ".join(self.defaults)}')
         return nodes
 
-    def _with_phrases(self, declared: Schema) -> Schema:
-        """A copy whose date fields take words. The declared rules are applied again to the resolved date."""
+    def _written_at(self, graph: Graph, path: str) -> list[Schema]:
+        origins = graph.document.origins
+        return [origins[id(n.schema)] for n in self._nodes_at(graph.root, path) if id(n.schema) in origins]
+
+    def _as_shown(self, declared: Schema) -> Schema:
+        """A copy that shows no secret's default, and whose date fields take words.
+
+        The declared rules are applied again to the resolved date.
+        """
         schema = deepcopy(declared)
-        graph = Graph(schema) if self._dates else self._strict.graph
+        hidden = [path for path, kind in self.kinds.items() if kind in HIDDEN]
+        graph = Graph(schema) if self._dates or hidden else self._strict.graph
+        for field in (field for path in hidden for field in self._written_at(graph, path)):
+            for keyword in ("default", "examples", "example"):
+                field.pop(keyword, None)
         for path in self._dates:
-            nodes = self._nodes_at(graph.root, path)
-            written = [
-                graph.document.origins[id(n.schema)] for n in nodes if id(n.schema) in graph.document.origins
-            ]
+            written = self._written_at(graph, path)
             for field in written:
                 if field.get("format", "date") != "date":
                     raise RegistryError(
@@ -129,8 +137,8 @@ class Contract:
         self._strict.check(declared)
         return bound
 
-    def to_python(self, bound: Arguments) -> dict[str, object]:
-        values: Arguments = plain_copy(bound, keep_long=self._has_decimals)
+    def to_python(self, bound: Arguments, exact: bool) -> dict[str, object]:
+        values: Arguments = deepcopy(bound) if exact else plain_copy(bound, keep_long=self._has_decimals)
         for path, form in self._numbers.items():
             if form:
                 values = overlay(values, bound, path, form)

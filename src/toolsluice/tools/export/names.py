@@ -10,7 +10,7 @@ def aliases(names: Iterable[str]) -> dict[str, str]:
     """Each name's alias, which depends on no other name. A safe name is its own alias."""
     owners: dict[str, str] = {}
     for name in names:
-        safe = _alias(name)
+        safe = alias(name)
         if owners.setdefault(safe, name) != name:
             raise RegistryError(
                 f"The tools {owners[safe]!r} and {name!r} would both be exported as {safe!r}. Rename one."
@@ -18,7 +18,7 @@ def aliases(names: Iterable[str]) -> dict[str, str]:
     return {name: safe for safe, name in owners.items()}
 
 
-def _alias(name: str) -> str:
+def alias(name: str) -> str:
     if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]{0,63}", name):
         return name
     from hashlib import sha256
