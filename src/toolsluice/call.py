@@ -26,6 +26,7 @@ class Call:
     # How it was made.
     turn: str | None = None
     cwd: str | None = None
+    cut_off: bool = False  # the response ended in it, so its arguments may only look whole
     hosted: bool = False  # a host runs it, and the gate only decides and records
     host_asks: bool = False  # the host can put a plain question to its user
     patience: float = 0  # until when, on the monotonic clock, it waits for a person

@@ -13,6 +13,7 @@ from toolsluice.values import Json, dumps
 NO_SUCH_TOOL = "There is no such tool. Nothing ran. Do not guess at names."
 STOPPED = "This session has been stopped. Nothing ran, and nothing more will. Tell the user."
 UNAVAILABLE = "This call could not be started, and nothing ran. Tell the user."
+CUT_OFF = "Your response was cut off in this call, so it did not run. Send it again, shorter if you can."
 STOP_REPEATING = "This same call has now been refused three times or more. Stop, and ask the user what to do."
 UNKNOWN = (
     "The outcome is unknown: the call may or may not have taken effect. Do not say that it succeeded or "
