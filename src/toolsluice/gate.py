@@ -66,7 +66,8 @@ class Gate:
             registry.verify_policy()
         opened = Store(store or store_url(policy.store), clock)
         try:
-            masker = _masker(policy, opened, [secrets] if isinstance(secrets, str) else secrets)
+            self._secrets = [secrets] if isinstance(secrets, str) else list(secrets)
+            masker = _masker(policy, opened, self._secrets)
             if opened.policy_text(policy.digest) is None:
                 opened.keep_policy(policy.digest, masker.text(policy.text))
         except GateError:
@@ -120,6 +121,11 @@ class Gate:
     def register(self, tool: Tool, *, replace: bool = False) -> None:
         """Add a tool that is known only after start-up. Sessions that are already open get it too."""
         self._core.registry.add(tool, replace=replace)
+
+    def add_secrets(self, secrets: Iterable[str]) -> None:
+        """Mask these values too, in the sessions that are opened from now on."""
+        self._secrets += secrets
+        self._core = self._core._replace(masker=_masker(self.policy, self.store, self._secrets))
 
     def verify_policy(self) -> None:
         """Raises PolicyError if the policy names a tool that is not registered."""

@@ -23,6 +23,7 @@ class Result(NamedTuple):
     decision: Decision | None = None  # None if the call ended before the policy was asked
     detail: str | None = None  # the true cause, for an engineer
     error: BaseException | None = None
+    identity: str | None = None  # what ties its call id to a stored call; see `Calls.release`
 
     @property
     def ok(self) -> bool:

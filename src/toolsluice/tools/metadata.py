@@ -35,6 +35,7 @@ class Options(TypedDict, total=False):
     key: str | Iterable[str]
     kinds: Mapping[str, Kind]
     effects_only: bool
+    exact_numbers: bool
     hints: Mapping[str, Json]
     output_schema: Mapping[str, Json] | None
 
@@ -52,6 +53,7 @@ DEFAULTS: Mapping[str, Any] = {
     "key": (),
     "kinds": {},
     "effects_only": False,
+    "exact_numbers": False,
     "hints": MappingProxyType({}),
     "output_schema": None,
 }
@@ -116,6 +118,7 @@ _CHECKS: dict[str, tuple[str, Callable[[Any], object], Callable[[Any], object] |
     "key": ("argument names, each once", lambda v: _words(v) and len(set(v)) == len(v), None),
     "kinds": (f"a mapping of fields to {', '.join(KINDS)}", _kinds, dict),
     "effects_only": ("True or False", lambda v: isinstance(v, bool), None),
+    "exact_numbers": ("True or False", lambda v: isinstance(v, bool), None),
     "hints": ("a mapping", lambda v: isinstance(v, Mapping), lambda v: MappingProxyType(dict(v))),
     "output_schema": ("a JSON Schema", lambda v: isinstance(v, Mapping | None), None),
 }

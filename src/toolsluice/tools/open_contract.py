@@ -37,8 +37,8 @@ class OpenContract:
     def bind(self, arguments: Arguments, today: Callable[[], datetime]) -> Arguments:
         return bind_values(arguments, self._dates, self._amounts, today)
 
-    def to_python(self, bound: Arguments) -> dict[str, object]:
-        values: Arguments = plain_copy(bound)
+    def to_python(self, bound: Arguments, exact: bool) -> dict[str, object]:
+        values: Arguments = plain_copy(bound, keep_long=exact)
         for path in self._amounts:
             values = overlay(values, bound, path, as_decimal)
         return values

@@ -55,6 +55,7 @@ class Tool:
     kinds: Mapping[str, Kind]
     hidden_output: frozenset[str]
     effects_only: bool
+    exact_numbers: bool
     hints: Mapping[str, Json]
     handler: Hook | None
 
@@ -229,7 +230,7 @@ class Tool:
 
     def to_python(self, bound: Arguments) -> dict[str, object]:
         """Fresh keyword values for the handler and the hooks. Raises Refusal."""
-        return self._contract.to_python(bound)
+        return self._contract.to_python(bound, self.exact_numbers)
 
     def dump(self, value: object) -> Json:
         """The handler's return value as JSON values. Raises InvalidOutput."""
