@@ -1,0 +1,33 @@
+"""The MCP gateway: one server to its client, and a client to each of the policy's servers."""
+
+import asyncio
+
+from toolsluice.gateway.environment import credentials
+from toolsluice.gateway.importing import collect
+from toolsluice.gateway.log import Log
+from toolsluice.gateway.upstream import Upstream
+from toolsluice.output.masking import Masker
+from toolsluice.policy.model import Policy
+from toolsluice.tools.tool import Tool
+
+__all__ = ["upstream_tools"]
+
+
+def upstream_tools(policy: Policy) -> list[Tool]:
+    """Start the policy's servers, list their tools and stop them. The tools can be checked, but not run.
+
+    A server that does not start, or a tool that cannot be used, is reported on standard error. Such a tool
+    comes back with no handler, so that a policy may still name it. Raises GateError if two names collide.
+    """
+
+    async def listed(log: Log) -> list[Tool]:
+        upstreams = [Upstream(server, log, quiet=True) for server in policy.servers]
+        try:
+            await asyncio.gather(*(upstream.start() for upstream in upstreams))
+        finally:
+            await asyncio.gather(*(upstream.close() for upstream in upstreams))
+        owners: dict[str, str] = {}
+        return [tool for upstream in upstreams for tool in collect(upstream, owners, log)]
+
+    with Log(Masker(secrets=credentials(policy.servers))) as log:
+        return asyncio.run(listed(log))

@@ -1,0 +1,75 @@
+"""What a server gets from the gateway's environment, and which of those values are credentials."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from mcp.client.stdio import get_default_environment
+
+from toolsluice.errors import GateError
+from toolsluice.output.names import names_credential
+from toolsluice.policy.model import Policy, Server
+
+_REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}|\$(\$)(?=\{)")
+_THE_GATES_OWN = "TOOLSLUICE_"
+_LOCALE = ("LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR")
+# In JSON these endings are too common to mean a credential. In a variable or a header they do.
+_CREDENTIAL_ENDING = re.compile(r"(?i)(?:^|[_-])(?:key|pat|auth|pass)$")
+_SWITCHES = frozenset({"true", "false", "none", "null"})
+_SHORTEST_SECRET = 4
+
+
+def expanded(text: str) -> str:
+    """`text` with `${NAME}` and `${NAME:-default}` filled in. `$${` is a plain `${`. Raises GateError."""
+
+    def value(match: re.Match[str]) -> str:
+        name, default, escaped = match.groups()
+        if escaped:
+            return escaped
+        if name.startswith(_THE_GATES_OWN):
+            raise GateError(f"{name} is the gate's own, and no server gets it")
+        if default is None and name not in os.environ:
+            raise GateError(f"the variable {name} is not set. Set it where the MCP client starts the gateway")
+        return os.environ.get(name) or default or ""
+
+    return _REFERENCE.sub(value, text)
+
+
+def child_environment(server: Server) -> dict[str, str]:
+    if own := [name for name in server.env if name.startswith(_THE_GATES_OWN)]:
+        raise GateError(f"{own[0]} is the gate's own, and no server gets it")
+    locale = {name: os.environ[name] for name in _LOCALE if name in os.environ}
+    return get_default_environment() | locale | {name: expanded(text) for name, text in server.env.items()}
+
+
+def wrapped(command: tuple[str, ...], policy: Policy) -> Server:
+    """The server of `-- COMMAND`. It gets the variables and the folder that the client set for it."""
+    withheld = {webhook.secret_env for webhook in policy.webhooks}
+    env = {
+        name: value.replace("${", "$${")
+        for name, value in os.environ.items()
+        if not name.startswith(_THE_GATES_OWN) and name not in withheld
+    }
+    return Server(os.path.basename(command[0]), command, env=env, cwd=os.getcwd())
+
+
+def credentials(servers: Iterable[Server]) -> list[str]:
+    found = (value for server in servers for value in _credentials(server))
+    return [value for value in found if len(value) >= _SHORTEST_SECRET and value.lower() not in _SWITCHES]
+
+
+def _credentials(server: Server) -> Iterator[str]:
+    settings: tuple[Mapping[str, str], ...] = (server.env, server.headers, {"url": server.url or ""})
+    for name, text in (item for setting in settings for item in setting.items()):
+        for variable, _, _ in _REFERENCE.findall(text):
+            if _is_credential(name) or _is_credential(variable):
+                yield os.environ.get(variable, "")
+        if _is_credential(name):
+            try:
+                yield re.sub(r"(?i)^(?:bearer|basic|token) +", "", expanded(text))
+            except GateError:  # reported when the server starts
+                continue
+
+
+def _is_credential(name: str) -> bool:
+    return names_credential(name) or _CREDENTIAL_ENDING.search(name) is not None

@@ -1,0 +1,77 @@
+"""A server's result on its way through the gate, and back into content blocks.
+
+The gate masks whatever a tool returns, and masking would corrupt an image. So a result is packed in two
+parts: its words, which the gate masks and records, and the blocks themselves, which it only keeps.
+"""
+
+from collections.abc import Iterator
+from copy import deepcopy
+
+from toolsluice.errors import ToolError
+from toolsluice.output.framing import frame, truncate
+from toolsluice.result import Result
+from toolsluice.tools.jsonable import to_json
+from toolsluice.tools.kinds import KIND_KEYWORD
+from toolsluice.values import Json, dumps
+
+_WORDS, _STRUCTURED, _BLOCKS = "mcp:words", "mcp:structured", "mcp:blocks"
+PACKED = {"properties": {_BLOCKS: {KIND_KEYWORD: ["sensitive"]}}}
+
+_WORDY = ("text", "uri", "name", "title", "description")
+_UNCHECKED = ("_meta", "icons")  # they would reach the client unmasked
+_MOST_LABEL_CHARS = 8000
+
+
+def packed(result: dict[str, Json]) -> Json:
+    """What a tool's handler returns for a `tools/call` result. Raises ToolError for an error result."""
+    blocks, structured = to_json(result["content"]), result.get("structuredContent")
+    if result.get("isError"):
+        texts = [holder["text"] for holder in _holders(blocks) if "text" in holder]
+        raise ToolError("\n".join(texts) or ("" if structured is None else dumps(to_json(structured))))
+    if structured is None and all(block.keys() == {"type", "text"} for block in blocks) and len(blocks) < 2:
+        return blocks[0]["text"] if blocks else ""
+    for holder in _holders(blocks):
+        for key in _UNCHECKED:
+            holder.pop(key, None)
+    words = [holder[key] for holder, key in _slots(blocks)]
+    return {_WORDS: words, _STRUCTURED: structured, _BLOCKS: blocks}
+
+
+def unpacked(result: Result, tool: str, limit: int) -> tuple[list[Json], Json]:
+    """The content blocks and the structured content of an upstream tool's `ok` result.
+
+    All the text of the blocks shares `limit`. Structured content cannot be cut, so past it, it is left out.
+    """
+    if not isinstance(result.shown, dict):
+        return [text_block(result.content)], None
+    blocks, structured, room = deepcopy(result.value[_BLOCKS]), result.shown[_STRUCTURED], limit
+    for (holder, key), words in zip(list(_slots(blocks)), result.shown[_WORDS], strict=True):
+        holder[key] = truncate(words, room if key == "text" else _MOST_LABEL_CHARS)
+        room = max(0, room - len(words)) if key == "text" else room
+    if structured is not None:
+        as_text = dumps(structured)
+        if not blocks:
+            blocks.append(text_block(truncate(as_text, limit)))
+        if len(as_text) > limit:
+            structured = None
+    for block in blocks:
+        if block["type"] == "text":
+            block["text"] = frame(tool, block["text"])
+    # What the gate itself says, such as that a person changed the arguments, stands before its frame.
+    notice = f"\n{result.content}".partition("\n<untrusted-")[0].strip()
+    return [text_block(notice), *blocks] if notice else blocks, structured
+
+
+def text_block(text: str) -> dict[str, Json]:
+    return {"type": "text", "text": text}
+
+
+def _holders(blocks: list[Json]) -> Iterator[dict[str, Json]]:
+    for block in blocks:
+        yield block
+        if block["type"] == "resource":
+            yield block["resource"]
+
+
+def _slots(blocks: list[Json]) -> Iterator[tuple[dict[str, Json], str]]:
+    return ((holder, key) for holder in _holders(blocks) for key in _WORDY if key in holder)

@@ -1,0 +1,89 @@
+"""JSON lines on file descriptors, with numbers that stay exact.
+
+The SDK writes a Decimal as a string. So one crosses the SDK disguised, under a prefix that only this
+process knows, and becomes a number again as the message is encoded.
+"""
+
+import json
+import os
+import re
+from collections.abc import AsyncIterator
+from decimal import Decimal
+from typing import NamedTuple
+
+import anyio
+import anyio.lowlevel
+from mcp.types import JSONRPCMessage
+
+from toolsluice.values import Json
+
+_PREFIX = os.urandom(16).hex()
+_DISGUISED = re.compile(f'"{_PREFIX}([-+.0-9E]+)"'.encode())
+_CHUNK = 1 << 16
+_END = 1024
+
+
+class Overlong(NamedTuple):
+    """All that is kept of a line past the limit."""
+
+    head: bytes
+    tail: bytes
+
+
+def disguised(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: disguised(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [disguised(item) for item in value]
+    return f"{_PREFIX}{value}" if isinstance(value, Decimal) else value
+
+
+def encode(value: Json) -> bytes:
+    return _exact(json.dumps(value, separators=(",", ":")).encode())
+
+
+def line_of(message: JSONRPCMessage) -> bytes:
+    return _exact(message.model_dump_json(by_alias=True, exclude_unset=True).encode()) + b"\n"
+
+
+async def lines(descriptor: int, limit: int) -> AsyncIterator[bytes | Overlong]:
+    """The lines that are not blank. Memory stays within `limit`, whatever arrives."""
+    line, head = bytearray(), b""
+    while True:
+        chunk = await _read(descriptor)
+        for index, piece in enumerate((chunk or b"\n").split(b"\n")):
+            if index:
+                if head or line.strip():
+                    yield Overlong(head, bytes(line[-_END:])) if head else bytes(line)
+                line, head = bytearray(), b""
+            line += piece
+            if len(line) > limit:
+                head = head or bytes(line[:_END])
+                del line[:-_END]
+        if not chunk:
+            return
+
+
+async def write(descriptor: int, data: bytes) -> None:
+    """Raises OSError if the other end has gone."""
+    left = memoryview(data)
+    while left:
+        try:
+            left = left[os.write(descriptor, left) :]
+        except BlockingIOError:
+            await anyio.wait_writable(descriptor)
+
+
+async def _read(descriptor: int) -> bytes:
+    await anyio.lowlevel.checkpoint()  # a flood on one pipe must not starve the others
+    while True:
+        try:
+            return os.read(descriptor, _CHUNK)
+        except BlockingIOError:
+            await anyio.wait_readable(descriptor)
+        except OSError:
+            return b""
+
+
+def _exact(data: bytes) -> bytes:
+    return _DISGUISED.sub(rb"\1", data)
