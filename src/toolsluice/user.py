@@ -50,6 +50,9 @@ class User:
         """The form that rules see and the store keeps; `User(**user.as_json())` gives the user back."""
         return {"id": self.id, "roles": sorted(self.roles), "tenant": self.tenant, "attrs": dict(self.attrs)}
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return User, (self.id, self.roles, self.tenant, dict(self.attrs))
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, User) and self.as_json() == other.as_json()
 

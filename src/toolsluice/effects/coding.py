@@ -1,6 +1,7 @@
 """The coding hosts' shell, file and fetch tools, and what their particular arguments mean."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,10 +10,17 @@ from toolsluice.effects.file_arguments import file_effects
 from toolsluice.effects.globs import alternatives, is_literal
 from toolsluice.effects.links import expand_home, resolve, tidy
 from toolsluice.effects.paths import Access, path_effects
+from toolsluice.output.cues import MARK
 from toolsluice.tools.profile import Behavior, Kind
 from toolsluice.values import Arguments
 
 Effects = tuple[Effect, ...]
+
+_MASK = re.escape(MARK) + r" [a-z ]{1,20}\]"
+_MAX_COMPARED = 8 * 2**20
+_PATCH_HEADER = r"(?is)\*\*\* ?((?:add|update|delete) file|move to):(.*)"
+# What JavaScript's trim() removes. Python's strip() differs at both ends.
+_BLANKS = " \t\r\v\f\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(map(chr, range(0x2000, 0x200B)))
 
 
 class CodingTool(NamedTuple):
@@ -29,19 +37,58 @@ def _readings(path: str, site: Site) -> list[str]:
     return [path] if is_same else [path, trimmed]
 
 
+def _file_effects(arguments: Arguments, field: str, accesses: tuple[Access, ...], site: Site) -> Effects:
+    path = arguments.get(field)
+    if not isinstance(path, str) or not path:
+        return (opaque(f"the argument {field} is not a path", *accesses),)
+    paths = _readings(path, site)
+    return tuple(effect for kind in accesses for each in paths for effect in file_effects(kind, each, site))
+
+
 def _file_tool(description: str, field: str, *accesses: Access) -> CodingTool:
     def effects(arguments: Arguments, site: Site) -> Effects:
-        path = arguments.get(field)
-        if not isinstance(path, str) or not path:
-            return (opaque(f"the argument {field} is not a path", *accesses),)
-        paths = _readings(path, site)
-        return tuple(
-            effect for kind in accesses for each in paths for effect in file_effects(kind, each, site)
-        )
+        return _file_effects(arguments, field, accesses, site)
 
     if "write" in accesses:
         return CodingTool(description, "mutation", {field: "write_path"}, effects)
     return CodingTool(description, "read_only", {field: "read_path"}, effects)
+
+
+def _write(arguments: Arguments, site: Site) -> Effects:
+    """A model that was shown a file masked, and writes it back, would destroy what the mask stood for."""
+    effects = _file_effects(arguments, "file_path", ("write",), site)
+    content = arguments.get("content")
+    if not isinstance(content, str) or not (
+        masks := set(re.findall(_MASK, content) if MARK in content else ())
+    ):
+        return effects
+    why = f"a file that would get {min(masks)} where it may now hold the real value"
+    return tuple(
+        effect._replace(allowable=False, guarded=why) if _lacks(effect.target, masks) else effect
+        for effect in effects
+    )
+
+
+def _lacks(path: str, masks: set[str]) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open(path, encoding="utf-8", errors="replace") as file:
+        content = file.read(_MAX_COMPARED)
+    return not all(mask in content for mask in masks)
+
+
+def _patch(arguments: Arguments, site: Site) -> Effects:
+    """OpenCode's patches. Whatever might be taken for a file's header counts as one."""
+    patch = arguments.get("patch")
+    lines = [line for line in patch.split("\n") if not line.startswith("+")] if isinstance(patch, str) else []
+    effects: list[Effect] = []
+    for header in filter(None, (re.search(_PATCH_HEADER, line) for line in lines)):
+        path = header[2].strip(_BLANKS)
+        accesses: tuple[Access, ...] = ("read", "write") if header[1].lower() == "update file" else ("write",)
+        effects += _file_effects({"path": path}, "path", accesses, site)
+        if header[1].lower() == "delete file":
+            effects += file_effects("write", path, site, recursive=True)
+    return tuple(effects) or (opaque("the patch names no file", "read", "write"),)
 
 
 def _grep(arguments: Arguments, site: Site) -> Effects:
@@ -120,9 +167,10 @@ CODING_TOOLS: Mapping[str, CodingTool] = {
     "Monitor": CodingTool("Run a shell command and watch its output.", "mutation", {"command": "shell"}),
     "PowerShell": CodingTool("Run a PowerShell command.", "mutation", {"command": "shell"}, _powershell),
     "Read": _file_tool("Read a file.", "file_path", "read"),
-    "Write": _file_tool("Create or replace a file.", "file_path", "write"),
+    "Write": CodingTool("Create or replace a file.", "mutation", {"file_path": "write_path"}, _write),
     "Edit": _file_tool("Replace text in a file.", "file_path", "read", "write"),
     "MultiEdit": _file_tool("Replace several pieces of text in a file.", "file_path", "read", "write"),
+    "Patch": CodingTool("Apply a patch to files.", "mutation", {}, _patch),
     "NotebookRead": _file_tool("Read a notebook.", "notebook_path", "read"),
     "NotebookEdit": _file_tool("Change a cell of a notebook.", "notebook_path", "read", "write"),
     "LS": CodingTool("List a folder.", "read_only", {"path": "read_path"}, _ls),

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, TypeAlias
 
 from toolsluice.effects.credentials import is_credential
-from toolsluice.effects.effect import Effect, Site, opaque
+from toolsluice.effects.effect import Effect, EffectKind, Site, opaque
 from toolsluice.effects.links import expand_home, follow, inside, resolve
-from toolsluice.effects.protected import POLICY_NAME, changes_the_gate, is_private, is_settings
+from toolsluice.effects.protected import POLICY_NAME, changes_the_gate, is_launcher, is_private, is_settings
 
 __all__ = ["Access", "path_effects", "resolve"]
 
@@ -79,14 +79,20 @@ def _judged(effect: Effect, site: Site) -> Effect:
         protected = changes_the_gate(path, effect.spellings, site, replaces=replaces)
     else:
         protected = not effect.names_only and is_private(path, site)
-    guarded = not effect.names_only and any(
-        is_credential(form, site.home) for form in (path, *effect.spellings)
-    )
+    guarded = None if effect.names_only else _guard(effect.kind, (path, *effect.spellings), site)
     return effect._replace(
         harmless=effect.kind == "read" and inside(path, site.workspace) and not guarded and not protected,
-        guarded="a credential file" if guarded else None,
+        guarded=guarded,
         protected=protected,
     )
+
+
+def _guard(kind: EffectKind, forms: tuple[str, ...], site: Site) -> str | None:
+    if any(is_credential(form, site.home) for form in forms):
+        return "a credential file"
+    if kind == "write" and any(map(is_launcher, forms)):
+        return "a file that names programs for a coding agent to start"
+    return None
 
 
 def _under(
@@ -128,7 +134,7 @@ def _reached(entry: os.DirEntry[str], root: Effect, site: Site, follow_links: bo
             target=trail.path, spellings=trail.spellings + spellings, recursive=os.path.isdir(trail.path)
         )
         return _judged(linked, site)
-    guarded = "a credential file" if is_credential(path, site.home) else None
+    guarded = _guard(root.kind, (path,), site)
     return Effect(root.kind, path, (), spellings, guarded=guarded, ignores_case=root.ignores_case)
 
 

@@ -3,6 +3,8 @@
 import os
 import re
 import stat
+import sys
+from functools import cache
 
 from toolsluice.effects.effect import Site
 from toolsluice.effects.links import fold, inside, resolve, status
@@ -17,6 +19,13 @@ _SETTINGS = r"""(?sx)
        | opencode\.jsonc?
        | (?:\.opencode|\.config/opencode)/(?:plugins?|config\.json)
        | \.git/(?:(?:modules|worktrees)/.+/)?(?:hooks|config|config\.worktree|commondir)
+     )(?:/|\Z)"""
+# These name programs for a host to start, and servers that it would reach past the gateway. They cannot
+# switch the hook off, and a person may well want them changed, so they ask.
+_LAUNCHERS = r"""(?sx)
+    /(?: \.mcp\.json | \.claude\.json | \.(?:cursor|vscode)/mcp\.json
+       | \.claude/(?:agents|commands|hooks|skills)
+       | (?:\.opencode|\.config/opencode)/(?:(?:agent|command|tool)s?|package\.json)
      )(?:/|\Z)"""
 _SETTINGS_FOLDERS = ("/.git", "/.claude", "/.opencode", "/.config/opencode")
 _IN_A_PROJECT = (
@@ -60,6 +69,12 @@ def is_settings(path: str) -> bool:
     return re.search(_SETTINGS, fold(path)) is not None
 
 
+def is_launcher(path: str) -> bool:
+    path = fold(path)
+    # The words spare most calls the compiling of the pattern.
+    return any(word in path for word in ("mcp", "claude", "opencode")) and bool(re.search(_LAUNCHERS, path))
+
+
 def is_private(path: str, site: Site) -> bool:
     return _among(path, site.private_files)
 
@@ -85,7 +100,20 @@ def _in_force(site: Site) -> tuple[str, ...]:
     places += [f"{folder}/{name}" for variable, name in _MOVED if (folder := os.environ.get(variable))]
     places += [*_IN_THE_SYSTEM, *_linked_hooks(site.workspace)]
     linked = [resolve(place, site.cwd) for place in places if _may_be_linked(place)]
-    return (*site.own_files, *site.private_files, *(place.rstrip("/") for place in places), *linked)
+    return (
+        *site.own_files,
+        *site.private_files,
+        *_own_code(),
+        *(place.rstrip("/") for place in places),
+        *linked,
+    )
+
+
+@cache
+def _own_code() -> tuple[str, ...]:
+    """The gate's package and its virtual environment, which may well lie in the workspace."""
+    package = os.path.dirname(os.path.dirname(__file__))
+    return tuple(map(os.path.realpath, [package, sys.prefix] if sys.prefix != sys.base_prefix else [package]))
 
 
 def _linked_hooks(workspace: str) -> list[str]:

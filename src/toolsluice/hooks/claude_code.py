@@ -7,7 +7,7 @@ from toolsluice.hooks.hosted import HostedCall, subagent, text
 from toolsluice.session import Session
 from toolsluice.values import Json
 
-EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure", "UserPromptSubmit")
+EVENTS: tuple[str, ...] = ("PreToolUse", "PostToolUse", "PostToolUseFailure", "UserPromptSubmit")
 
 _THE_CALLER = (None, "user", "sdk")  # other prompts come from timers and from other agents
 

@@ -84,7 +84,7 @@ def subagent(session: Session, gate: Gate, id: str, kind: str | None) -> Session
     """One that the policy does not declare acts as its parent's agent, with what that may delegate."""
     declared = gate.policy.agents
     agent = kind if kind and (kind in declared or not declared) else session.agent
-    return session.delegate(agent, id=f"{session.id}/{id}")
+    return session.delegate(agent, id=f"{session.id}/{agent}:{id}")
 
 
 def text(event: Mapping[str, Json], field: str, *, needed: bool = False) -> str:

@@ -32,14 +32,17 @@ T = TypeVar("T")
 WEBHOOK_EVENTS = ("requested", "approved", "denied", "expired")
 
 
-def load_policy(path: str | os.PathLike[str] | None = None) -> Policy:
-    """Load a policy file. With none, the risk table alone decides. Raises PolicyError."""
+def load_policy(path: str | os.PathLike[str] | None = None, *, workspace: str | None = None) -> Policy:
+    """Load a policy file. With none, the risk table alone decides. Raises PolicyError.
+
+    `workspace` takes the place of the file's folder, where no file states a workspace.
+    """
     chain = read_chain(None if path is None else os.fspath(path))
     folder = os.path.realpath(os.getcwd() if path is None else os.path.dirname(os.path.abspath(path)))
     for source in chain:
         with at(source.name):
             _verify_settings(source)
-    policy = _assemble(chain, _workspace(chain, folder))
+    policy = _assemble(chain, _workspace(chain, os.path.realpath(workspace or folder)))
     for source, layer in zip(chain, policy.layers, strict=True):
         with at(source.name):
             _verify(policy, source.file, layer)

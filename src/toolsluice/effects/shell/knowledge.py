@@ -14,6 +14,9 @@ Table: TypeAlias = Mapping[str, str | bool]
 
 BUILT_IN = os.path.join(os.path.dirname(__file__), "commands.toml")
 
+# Users' files that an earlier process has checked, by their text. The hook fills it from its cache.
+CHECKED: dict[str, dict[str, Table]] = {}
+
 # What an option's value, or an operand, is to its program. docs/shell.md explains each.
 VALUE_ROLES = frozenset({
     "text", "pair", "any", "names", "read", "tree", "write", "move", "link", "into", "unpack", "data",
@@ -115,10 +118,15 @@ def _parsed(body: str) -> Table:
 
 
 def read_command_file(path: str) -> dict[str, Table]:
+    return read_with_text(path)[1]
+
+
+def read_with_text(path: str) -> tuple[str, dict[str, Table]]:
     """Read and check a user's file. Raises PolicyError, naming the file, the table and the fault."""
     try:
         with open(path, encoding="utf-8-sig") as file:
-            return _checked(file.read())
+            text = file.read()
+        return text, CHECKED.get(text) or _checked(text)
     except (OSError, ValueError) as error:
         raise PolicyError(f"{path}: {error}") from None
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from toolsluice.effects.credentials import is_credential_name
 from toolsluice.effects.effect import Effect
@@ -13,6 +13,7 @@ from toolsluice.effects.links import expand_home, fold, inside, resolve, tidy
 
 class PathPatterns:
     def __init__(self, patterns: Sequence[str], *, generous: bool, workspace: str, home: str) -> None:
+        self._written = tuple(patterns)
         self._generous = generous
         self._workspace = resolve(workspace, "/")
         self._home = resolve(home, "/")
@@ -40,6 +41,11 @@ class PathPatterns:
 
     def names(self, effect: Effect) -> bool:
         return _either(self._naming).fullmatch(effect.target) is not None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A cached policy must follow links as they are when it is used."""
+        again = partial(PathPatterns, generous=self._generous, workspace=self._workspace, home=self._home)
+        return again, (self._written,)
 
     # Compiled on first use: the hook loads every rule for each call, and needs few of them.
     @cached_property

@@ -1,0 +1,131 @@
+"""How long the hook takes, cold and with its audit record, beside `python -c pass`.
+
+    python benchmarks/hook.py [--rounds N] [--here]
+
+It builds the wheel and installs it in a new virtual environment, since the start-up files of a development
+environment slow `python -c pass` down and so flatter the ratios. `--here` measures this environment instead.
+The command is the one that `hook install` writes. Every run is a new process, and its answer is checked.
+"""
+
+import argparse
+import json
+import os
+import shlex
+import sqlite3
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+TARGET, TARGET_AFTER_A_CHANGE = 6, 10
+POLICY = """\
+preset = "coding"
+
+[[rules]]
+decision = "allow"
+run = ["git add *", "git commit *", "npm test *", "npm run lint *", "pytest *", "make test"]
+
+[[rules]]
+decision = "allow"
+write = ["src/**", "tests/**"]
+
+[[rules]]
+decision = "allow"
+host = ["docs.python.org", "*.example.org"]
+
+[[rules]]
+decision = "deny"
+run = ["git push *", "rm -rf *"]
+
+[[rules]]
+decision = "deny"
+read = [".env", "secrets/**", "~/.ssh/**"]
+"""
+
+
+def clean_python(folder: Path) -> str:
+    uv, python = [sys.executable, "-m", "uv", "--quiet"], str(folder / "venv/bin/python")
+    subprocess.run([*uv, "build", "--wheel", "--out-dir", folder, Path(__file__).parent.parent], check=True)
+    subprocess.run([*uv, "venv", "--python", sys.executable, folder / "venv"], check=True)
+    for start_up_file in folder.glob("venv/lib/*/site-packages/*.pth"):  # uv's own
+        start_up_file.unlink()
+    install = ["pip", "install", "--python", python, "--compile-bytecode", *folder.glob("*.whl")]
+    subprocess.run([*uv, *install], check=True)
+    return python
+
+
+def events(project: Path) -> dict[str, dict[str, object]]:
+    file = str(project / "src/app.py")
+    read = {"tool_name": "Read", "tool_input": {"file_path": file}}
+    output = {"type": "text", "file": {"filePath": file, "content": Path(file).read_text()}}
+    calls = {
+        "Read": read,
+        "Bash": {"tool_name": "Bash", "tool_input": {"command": "git status && pytest -q 2>&1 | tail -n 20"}},
+        "Edit": {
+            "tool_name": "Edit",
+            "tool_input": {"file_path": file, "old_string": "a", "new_string": "b"},
+        },
+        "Read, afterwards": read | {"hook_event_name": "PostToolUse", "tool_response": output},
+    }
+    common = {"hook_event_name": "PreToolUse", "session_id": "benchmark", "cwd": str(project)}
+    return {name: common | call for name, call in calls.items()}
+
+
+def timed(command: list[str], event: dict[str, object] | None = None) -> float:
+    sent = json.dumps((event or {}) | {"tool_use_id": os.urandom(8).hex()}).encode()
+    began = time.perf_counter()
+    done = subprocess.run(command, input=sent, stdout=subprocess.PIPE, check=True)
+    taken = time.perf_counter() - began
+    if event and event["hook_event_name"] == "PreToolUse":
+        assert json.loads(done.stdout)["hookSpecificOutput"]["permissionDecision"] == "allow"
+    return taken
+
+
+def measure(python: str, folder: Path, rounds: int) -> dict[str, float]:
+    project = folder / "project"
+    (project / "src").mkdir(parents=True)
+    (project / "src/app.py").write_text(Path(__file__).read_text())
+    (project / "toolsluice.toml").write_text(POLICY)
+    os.chdir(project)
+    os.environ.update(HOME=str(folder), XDG_STATE_HOME=str(folder / "state"))
+    for name in ("TOOLSLUICE_STORE", "TOOLSLUICE_KEY", "CLAUDE_CONFIG_DIR"):
+        os.environ.pop(name, None)
+    install = [python, "-I", "-m", "toolsluice", "hook", "install", "claude-code"]
+    subprocess.run(install, check=True, stdout=subprocess.DEVNULL)
+    [group] = json.loads(Path(".claude/settings.local.json").read_text())["hooks"]["PreToolUse"]
+    hook = shlex.split(group["hooks"][0]["command"].removesuffix("|| exit 2"))
+
+    times: dict[str, list[float]] = {}
+    for round in range(rounds + 1):
+        for name, event in events(project).items():
+            times.setdefault("python -c pass", []).append(timed([python, "-c", "pass"]))
+            (project / "toolsluice.toml").write_text(f"{POLICY}# {name} {round}\n")
+            times.setdefault(f"{name}, policy changed", []).append(timed(hook, event))
+            times.setdefault(name, []).append(timed(hook, event))
+    store = sqlite3.connect(folder / "state/toolsluice/store.db")
+    assert store.execute("SELECT count(*) FROM audit").fetchone() == (
+        2 * len(events(project)) * (rounds + 1),
+    )
+    return {name: statistics.median(taken[1:]) for name, taken in times.items()}  # the first wrote bytecode
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--rounds", type=int, default=40)
+    parser.add_argument("--here", action="store_true")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary).resolve()
+        medians = measure(sys.executable if options.here else clean_python(folder), folder, options.rounds)
+    bare = medians.pop("python -c pass")
+    print(f"{'python -c pass':34}{bare * 1000:6.1f} ms")
+    for name in sorted(medians, key=lambda name: "changed" in name):
+        ratio, target = medians[name] / bare, TARGET_AFTER_A_CHANGE if "changed" in name else TARGET
+        verdict = "within" if ratio <= target else "OVER"
+        print(f"{name:34}{medians[name] * 1000:6.1f} ms {ratio:5.1f} times  {verdict} the target of {target}")
+
+
+if __name__ == "__main__":
+    main()
