@@ -8,6 +8,7 @@ import click
 
 from toolsluice.cli.options import app_option, open_gate, policy_option
 from toolsluice.errors import GateError
+from toolsluice.store.store import store_url
 
 ADDRESS = "127.0.0.1"
 
@@ -29,6 +30,8 @@ def ui(policy_file: str | None, app: str | None, port: int, hosts: tuple[str, ..
 
     token = None if no_link else secrets.token_urlsafe(24)
     with open_gate(policy_file, app) as gate:
+        if app is None and store_url(gate.policy.store) == "memory":
+            raise GateError('The store is "memory", so no agent\'s request could reach this inbox.')
         inbox = inbox_app(gate, operator_token=token, hosts=(*LOOPBACK, *hosts))
         with _listen(port) as listener, start_webhooks(gate):
             # After the #, the token reaches no log and no Referer.
