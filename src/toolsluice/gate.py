@@ -151,7 +151,7 @@ class Gate:
         who = None if user is None else self.policy.user(user)
         id = new_id() if id is None else id
         more: dict[str, Any] = {"mode": mode, "dry_run": dry_run, "timezone": timezone}
-        return Session(open_scope(core, id, agent, who, inject or {}, **more))
+        return Session(open_scope(core, id, agent, who, inject or {}, **more), self)
 
     def undo(
         self,

@@ -9,7 +9,9 @@ from toolsluice.approvals import asking
 from toolsluice.call import BOUND, RESOLVED, VALIDATED, Call
 from toolsluice.errors import Refusal, StoreError
 from toolsluice.execution import attempts, consulting, history, ledger
+from toolsluice.execution.confirming import confirmed
 from toolsluice.execution.steps import Outcome, Steps
+from toolsluice.execution.sync_driver import drive
 from toolsluice.policy.decide import NO_FACTS, Facts, decide, parts_of, writes
 from toolsluice.policy.decision import Decision, denial
 from toolsluice.result import Result
@@ -22,8 +24,10 @@ def run(call: Call) -> Steps[Result]:
     if ended := (yield from admit(call)):
         return ended
     with ledger.leased(call):
-        outcome = yield from attempts.execute(call, late=lambda late: settle(call, late, event="late"))
-        return settle(call, outcome)
+        outcome = yield from attempts.execute(
+            call, late=lambda late: settle(call, drive(confirmed(call, late)), event="late")
+        )
+        return settle(call, (yield from confirmed(call, outcome)))
 
 
 def admit(call: Call) -> Steps[Result | None]:
@@ -32,6 +36,8 @@ def admit(call: Call) -> Steps[Result | None]:
         for _ in range(MAX_ROUNDS):
             try:
                 result = yield from _round(call)
+                if call.asks_only and not (result and result.waiting):
+                    return None  # it is recorded when it is made
                 return result and recording.conclude(call, result)
             except Raced:  # the store now knows more about this call: start over from there
                 continue
@@ -71,7 +77,8 @@ def _steps(call: Call) -> Steps[Result | None]:
             return unanswered
     elif call.mutates and consulting.wants_preview(call.tool):
         yield from consulting.preview(call)
-    ledger.intend(call)
+    if not call.asks_only:
+        ledger.intend(call)
     return None
 
 
@@ -161,7 +168,7 @@ def settle_hosted(call: Call, outcome: Outcome) -> Result:
     except Refusal as refusal:
         if call.stage < RESOLVED:
             return recording.conclude(call, replies.refused(call, refusal))
-    return settle(call, outcome)  # it ran, whatever the gate would have said
+    return settle(call, drive(confirmed(call, outcome)))  # it ran, whatever the gate would have said
 
 
 def _require_live(call: Call) -> None:

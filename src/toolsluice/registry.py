@@ -47,6 +47,14 @@ class Registry:
         self._tools[tool.name] = Registered(self._configured(tool), tool)
         self._names[exported] = tool.name
 
+    def extended(self, tools: Iterable[Tool]) -> "Registry":
+        """A copy that has these tools too, in place of any of the same name."""
+        copy = object.__new__(Registry)
+        copy._policy, copy._tools, copy._names = self._policy, dict(self._tools), dict(self._names)
+        for tool in tools:
+            copy.add(tool, replace=True)
+        return copy
+
     def verify_policy(self) -> None:
         """Raises PolicyError if the policy names a tool that is not here."""
         verify_tool_names(self._policy, {*self._tools, *(_OTHER_HOST_TOOLS if self._policy.preset else ())})

@@ -29,6 +29,11 @@ class Result(NamedTuple):
     def ok(self) -> bool:
         return self.status == "ok"
 
+    @property
+    def waiting(self) -> bool:
+        """Whether the request `approval_id` waits for a person, for the first time or again."""
+        return self.approval_id is not None and self.code in ("approval_required", "stale_preview")
+
     def __repr__(self) -> str:
         """Leaves out what is unmasked, since results end up in logs."""
         names = ("status", "code", "content", "approval_id", "trace_id", "replayed", "dry_run", "detail")

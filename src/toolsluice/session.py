@@ -1,7 +1,7 @@
 """A session: one agent's conversation for one user. Every call is made through one."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -21,14 +21,16 @@ from toolsluice.user import User
 from toolsluice.values import Json
 
 if TYPE_CHECKING:
+    from toolsluice.gate import Gate
     from toolsluice.providers.turn import Turn
 
 
 class Session:
     """Made by `Gate.session`. Safe to share between threads; what it remembers is in the store."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, gate: "Gate") -> None:
         self._scope = scope
+        self.gate = gate
 
     @property
     def id(self) -> str:
@@ -45,6 +47,11 @@ class Session:
     def available(self) -> list[Tool]:
         """The tools that this session might run. One that it never could is left out."""
         return list(self._scope.available())
+
+    def may_use(self, name: str) -> bool:
+        """Whether the policy might let a call of this tool run, whoever runs it."""
+        found = self._scope.find(name)
+        return found is not None and not found[1].barred
 
     def tools(self, format: str = "openai") -> list[Any]:
         """`available()`, as the list that a provider's API takes. A tool that cannot be strict is logged."""
@@ -83,6 +90,20 @@ class Session:
         from toolsluice.execution import async_driver
 
         return await async_driver.drive(pipeline.run(self._call(name, arguments, call_id, turn, wait)))
+
+    async def aask(
+        self, name: str, arguments: Json = None, *, call_id: str | None = None, turn: object = None
+    ) -> str | None:
+        """File the request that a call needs, and give its id. The tool never runs.
+
+        None means that no answer is awaited: `acall` will run the call, or say why not.
+        """
+        from toolsluice.execution import async_driver
+
+        call = self._call(name, arguments, call_id, turn, 0)
+        call.asks_only = True
+        result = await async_driver.drive(pipeline.admit(call))
+        return result.approval_id if result and result.waiting else None
 
     def resume(self, approval_id: str, *, wait: float = 0) -> Result:
         """Run a call of this session once it is approved, from any process; or learn what became of it."""
@@ -178,7 +199,14 @@ class Session:
         scope = self._scope
         inject = {**scope.inject, **(inject or {})}
         id = id or f"{self.id}/{agent}"
-        return Session(open_scope(scope.core, id, agent, scope.user, inject, mode=mode, parent=scope.record))
+        child = open_scope(scope.core, id, agent, scope.user, inject, mode=mode, parent=scope.record)
+        return Session(child, self.gate)
+
+    def with_tools(self, tools: Iterable[Tool], *, inject: Mapping[str, object] | None = None) -> "Session":
+        """This same session, with tools and injected values that the gate's other users do not get."""
+        scope = self._scope
+        core = scope.core._replace(registry=scope.core.registry.extended(tools))
+        return Session(Scope(core, scope.record, scope.user, {**(inject or {}), **scope.inject}), self.gate)
 
     def stop(self) -> None:
         """For good, with all its sub-agents, in every process."""
