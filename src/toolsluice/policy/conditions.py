@@ -9,6 +9,8 @@ from typing import Any
 
 from toolsluice.values import Arguments, Json
 
+_TOO_LONG = "a number has too many digits to compare exactly"
+
 
 class ConditionError(Exception):
     """The condition has no answer for these values."""
@@ -47,7 +49,7 @@ class Condition:
         answer = self._evaluate(_in_floats(data, -math.inf))
         merged = len(set(map(float, decimals))) < len(decimals)
         if merged or answer != self._evaluate(_in_floats(data, math.inf)):
-            raise ConditionError("a number has too many digits to compare exactly")
+            raise ConditionError(_TOO_LONG)
         return answer
 
     def _evaluate(self, data: Json) -> bool:
@@ -88,6 +90,10 @@ def _in_floats(value: Json, side: float) -> Json:
     if isinstance(value, list):
         return [_in_floats(item, side) for item in value]
     if isinstance(value, Decimal):
+        if abs(value) >= 2**53:  # past here a float skips whole numbers
+            if abs(value) >= 2**63 or value != int(value):
+                raise ConditionError(_TOO_LONG)
+            return int(value)
         near = float(value)
         return near if Decimal(repr(near)) == value else math.nextafter(near, side)
     return value

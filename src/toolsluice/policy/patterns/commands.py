@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 
 from toolsluice.effects.effect import Effect
 
+UNSEEN_PROGRAMS = ("command", "builtin", "time")  # the shell's own: only the command behind them is an effect
+
 _LONGEST_CLUSTER = 4  # -rfv is three options; find's -delete is one
 _HOME = re.compile(r"^(?:~|\$HOME|\$\{HOME\})(?=/|$)")
 
