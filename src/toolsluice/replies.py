@@ -3,7 +3,7 @@
 from toolsluice.call import RESOLVED, Call
 from toolsluice.durations import spoken
 from toolsluice.errors import Refusal, StoreError, ToolError
-from toolsluice.execution.steps import DeadlinePassed, Outcome
+from toolsluice.execution.steps import DeadlinePassed, Outcome, Unconfirmed
 from toolsluice.output.framing import frame, is_empty, truncate
 from toolsluice.policy.decision import Decision
 from toolsluice.result import Result, Status
@@ -18,6 +18,10 @@ STOP_REPEATING = "This same call has now been refused three times or more. Stop,
 UNKNOWN = (
     "The outcome is unknown: the call may or may not have taken effect. Do not say that it succeeded or "
     "failed, and do not try another way. Tell the user that it needs to be checked."
+)
+UNCONFIRMED = (
+    "The call ran, but its effect could not be confirmed. Do not say that it succeeded, and do not try "
+    "again or another way. Tell the user that it needs to be checked."
 )
 EXPIRED = "Nobody approved this call in time, and it did not run. Tell the user."
 UNDONE = "This call ran earlier, and a person has undone it. It was not run again. Tell the user."
@@ -85,6 +89,8 @@ def rehearsed(call: Call, preview: Json) -> Result:
 
 def delivered(call: Call, outcome: Outcome) -> tuple[Result, Json]:
     """The result of a call that was admitted, and its value as JSON, still unmasked."""
+    if isinstance(outcome.error, Unconfirmed):
+        return _unconfirmed(call, outcome, outcome.error), None
     if outcome.error is not None:
         return _failed(call, outcome, outcome.error), None
     try:
@@ -141,6 +147,16 @@ def _failed(call: Call, outcome: Outcome, error: BaseException) -> Result:
     else:
         code, content = "tool_error", "The call failed with an internal error. Tell the user."
     return reply(call, status, code, content, detail=detail, error=error)
+
+
+def _unconfirmed(call: Call, outcome: Outcome, doubt: Unconfirmed) -> Result:
+    said = f" The check said:\n{_framed(call, call.masker.text(doubt.words))}" if doubt.words else ""
+    detail = truncate(call.masker.text(str(doubt)), _MOST_ERROR_CHARS)
+    more = {"value": outcome.value, "detail": detail, "error": doubt}
+    if call.mutates or (call.hosted and call.tool.behavior != "read_only"):
+        return reply(call, "unknown", "outcome_unknown", UNCONFIRMED + said, **more)
+    content = f"The tool ran, but its output did not pass a check and is withheld. Tell the user.{said}"
+    return reply(call, "failed", "invalid_output", content, **more)
 
 
 def _framed(call: Call, text: str) -> str:

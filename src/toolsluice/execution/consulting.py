@@ -35,8 +35,8 @@ def preview(call: Call) -> Steps[Json]:
 
 
 def wants_preview(tool: Tool) -> bool:
-    """Whether an undo or a reconcile would need to know how things stood before."""
-    hooks = (hook for hook in (tool.undoer, tool.reconciler) if hook)
+    """Whether a hook that runs after the call would need to know how things stood before."""
+    hooks = (hook for hook in (tool.confirmer, tool.undoer, tool.reconciler) if hook)
     return any(
         source.origin == "gate" and source.name == "preview" for hook in hooks for source in hook.sources
     )

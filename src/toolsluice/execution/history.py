@@ -7,6 +7,7 @@ from toolsluice.approvals.terms import Terms
 from toolsluice.call import BOUND, RESOLVED, Call
 from toolsluice.errors import Refusal
 from toolsluice.execution import ledger
+from toolsluice.execution.confirming import confirmed
 from toolsluice.execution.leases import LEASE_SECONDS
 from toolsluice.execution.steps import Outcome, Steps, Work, listen
 from toolsluice.result import Result
@@ -77,7 +78,7 @@ def _await(call: Call) -> Steps[Entry]:
 def _reconcile(call: Call, entry: Entry) -> Steps[Entry]:
     """`.reconcile` answers False if the call did not run, None if it cannot tell, and else its result."""
     hook = call.tool.reconciler
-    if hook is None:
+    if hook is None or _unconfirmed(call, entry):  # that one is known to have run: a person settles it
         return entry
     try:
         found = yield Work(call.prepare(hook, preview=call.preview), call.tool.timeout, hook.is_async)
@@ -87,6 +88,9 @@ def _reconcile(call: Call, entry: Entry) -> Steps[Entry]:
         recording.note(call, "reconcile_failed", cause=replies.described(call, found.error))
     if found.value is None:
         return entry
+    if found.value is not False:
+        checked = yield from confirmed(call, Outcome(None if found.value is True else found.value))
+        found = checked if checked.error else found
     with call.store.transaction(durable=True):
         if call.store.calls.get(entry.id) != entry:
             raise Raced
@@ -96,14 +100,25 @@ def _reconcile(call: Call, entry: Entry) -> Steps[Entry]:
             call.store.calls.move(entry, "failed", ending=DID_NOT_RUN)
         else:
             ledger.close(call, *replies.delivered(call, found), found)
-        call.store.audit.append(entry.event("settled"), {"ran": found.value is not False, "by": "reconcile"})
+        if found.error:
+            recording.note(call, "reconcile_failed", cause=replies.described(call, found.error))
+        else:
+            detail = {"ran": found.value is not False, "by": "reconcile"}
+            call.store.audit.append(entry.event("settled"), detail)
     return call.store.calls.get(entry.id) or entry
+
+
+def _unconfirmed(call: Call, entry: Entry) -> str | None:
+    """What the model was told, if the call is unknown because of its postcondition."""
+    ending = call.store.calls.ending(entry) if entry.state == "unknown" else None
+    return ending.content if ending and ending.content.startswith(replies.UNCONFIRMED) else None
 
 
 def _replay(call: Call, entry: Entry) -> Result:
     if entry.state in ("running", "unknown", "undoing", "undo_unknown"):
         detail = "it is still running" if entry.state == "running" else f"its state is {entry.state}"
-        return replies.reply(call, "unknown", "outcome_unknown", replies.UNKNOWN, detail=detail)
+        content = _unconfirmed(call, entry) or replies.UNKNOWN
+        return replies.reply(call, "unknown", "outcome_unknown", content, detail=detail)
     if entry.state == "expired":
         return replies.reply(call, "refused", "approval_expired", replies.EXPIRED)
     if entry.state == "undone":

@@ -36,6 +36,14 @@ class DeadlinePassed(Exception):
     """The gate stopped waiting. A TimeoutError that the tool itself raises is an ordinary exception."""
 
 
+class Unconfirmed(Exception):
+    """The tool returned, but its postcondition was not seen to hold. The model may read `words`."""
+
+    def __init__(self, cause: str, words: str = "") -> None:
+        super().__init__(cause)
+        self.words = words
+
+
 def sleep(seconds: float) -> Work:
     return Work(partial(time.sleep, seconds), timeout=seconds + 60)
 

@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, Unpack
 
 from toolsluice.errors import Refusal, RegistryError
+from toolsluice.hashing import blake2b
 from toolsluice.tools.hooks import Hook
 from toolsluice.tools.jsonable import InvalidOutput
 from toolsluice.tools.limits import Limits
@@ -24,7 +25,13 @@ __all__ = ["Example", "Hook", "InvalidOutput", "Tool", "Validated", "defining"]
 
 F = TypeVar("F", bound=Callable[..., object])
 
-_EXTRAS = {"check": (), "preview": (), "undo": ("preview", "result"), "reconcile": ("preview",)}
+_EXTRAS = {
+    "check": (),
+    "preview": (),
+    "postcondition": ("preview", "result"),
+    "undo": ("preview", "result"),
+    "reconcile": ("preview",),
+}
 
 
 @contextmanager
@@ -163,10 +170,8 @@ class Tool:
     def fingerprint(self) -> str:
         """Changes when the version, the input schema or the behaviour does."""
         if "_fingerprint" not in vars(self):
-            from hashlib import sha256
-
             text = canonical([self.version, self.input_schema, self.behavior])
-            vars(self)["_fingerprint"] = sha256(text.encode()).hexdigest()
+            vars(self)["_fingerprint"] = blake2b(text.encode(), digest_size=32).hexdigest()
         return str(vars(self)["_fingerprint"])
 
     def check(self, function: F) -> F:
@@ -176,6 +181,10 @@ class Tool:
     def preview(self, function: F) -> F:
         """Set what shows a person the change that a call would make."""
         return self._attach("preview", function)
+
+    def postcondition(self, function: F) -> F:
+        """Set what confirms a call's effect, by returning True. It may also take `preview` and `result`."""
+        return self._attach("postcondition", function)
 
     def undo(self, function: F) -> F:
         """Set what reverses a call. It may also take `preview` and `result`."""
@@ -192,6 +201,10 @@ class Tool:
     @property
     def previewer(self) -> Hook | None:
         return next(iter(self._attached("preview")), None)
+
+    @property
+    def confirmer(self) -> Hook | None:
+        return next(iter(self._attached("postcondition")), None)
 
     @property
     def undoer(self) -> Hook | None:
