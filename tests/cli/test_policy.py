@@ -1,7 +1,8 @@
 import json
+import subprocess
 import tomllib
 
-from tests.cli.project import APP
+from tests.cli.project import APP, COMMAND
 
 MIXED = """
 extends = ["base.toml"]
@@ -90,6 +91,16 @@ def test_suggestions_can_be_appended_to_the_policy_and_then_hold(project):
     assert session.check("update", {"order_id": "D", "status": odd}).decision == "allow"
     assert session.check("update", {"order_id": "D", "status": "paid"}).decision == "ask"
     assert "No rule to suggest" in project.cli("policy", "suggest").err
+
+
+def test_suggest_learns_from_the_real_hook(project):
+    project.policy('preset = "coding"')
+    call = {"session_id": "s", "cwd": str(project.folder), "tool_name": "Bash", "tool_use_id": "1"}
+    for event in ("PreToolUse", "PostToolUse"):
+        text = json.dumps(call | {"hook_event_name": event, "tool_input": {"command": "make docs"}})
+        subprocess.run([*COMMAND, "hook", "claude-code"], input=text, text=True, check=True)
+    [one] = project.json("policy", "suggest", "--min", "1")
+    assert one["rule"] == {"decision": "allow", "tool": "Bash", "run": "make docs"}
 
 
 def test_show_gives_the_policy_that_decided_and_masks_credentials(project):

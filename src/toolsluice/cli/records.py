@@ -6,6 +6,7 @@ from toolsluice.cli.printing import brief, local, safe_json, say
 from toolsluice.clock import iso
 from toolsluice.output.visible import visible
 from toolsluice.store.audit import Record
+from toolsluice.tools.parsing import RETRY
 from toolsluice.values import Json, dumps
 
 # The fields of `detail` that are worth a column of their own. The whole of it is in the last column.
@@ -32,7 +33,8 @@ def show_record(record: Record, *, in_full: bool) -> None:
 def _remarks(record: Record) -> list[str]:
     detail, remarks = record.detail, []
     if record.code and record.status != "pending":
-        remarks.append(f"{record.code}: {brief(detail.get('cause') or detail.get('result', ''), 200)}")
+        cause = _text(detail.get("cause") or detail.get("result")).removesuffix(RETRY)
+        remarks.append(f"{record.code}: {brief(' '.join(cause.splitlines()), 200)}")
     elif record.event == "requested" or (record.status == "pending" and detail.get("reasons")):
         remarks.append(brief(_joined(detail.get("reasons")), 200))
     if record.approver and "authenticated" in detail:

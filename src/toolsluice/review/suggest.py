@@ -59,7 +59,7 @@ def suggest(
     for record in approved:
         replayed = replay(rehearsal, store, record)
         tool = rehearsal.tool(record.tool or "")
-        if cause := _unusable(replayed):
+        if cause := _unusable(rehearsal, replayed):
             unread[cause] += 1
         elif tool and replayed.after and replayed.now == "ask":
             asked.append((record, tool, replayed.after))
@@ -71,12 +71,13 @@ def suggest(
     return Suggestions(sorted(kept, key=lambda one: -one.approvals), len(found) - len(kept), unread)
 
 
-def _unusable(replayed: Replayed) -> str | None:
+def _unusable(rehearsal: Rehearsal, replayed: Replayed) -> str | None:
     after = replayed.after
     if after is None or after.decision == "deny":
         return replayed.doubt
-    # A stand-in that misses the call's effects would give a rule that allows them all.
-    return STAND_IN if replayed.record.detail.get("effects") and not after.effects else None
+    # A stand-in that misses one of the call's effects would give a rule that leaves it open.
+    missed = len(replayed.record.detail.get("effects", ())) > len(after.effects)
+    return STAND_IN if missed and replayed.record.tool in rehearsal.stand_ins else None
 
 
 def _rule(policy: Policy, whose: _Whose, **keys: str) -> Rule:
