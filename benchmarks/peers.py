@@ -93,7 +93,7 @@ def tenuo(stack):
     from tenuo.audit import audit_logger
 
     configure(issuer_key=SigningKey.generate(), dev_mode=True)
-    log = stack.enter_context(Path("tenuo.jsonl").open("w"))
+    log = stack.enter_context(Path("tenuo.jsonl").open("w"))  # noqa: SIM115
     audit_logger.configure(handler=lambda event: print(event.to_json(), file=log, flush=True))
     stack.enter_context(mint_sync(Capability("quote", order_id=Wildcard(), amount=Range(max=500))))
     guarded = guard(tool="quote")(quote)

@@ -144,3 +144,10 @@ def test_prune_follows_the_retention_and_leaves_the_rest_verifiable(project):
     assert project.json("audit", "prune")[0]["records"] == 1
     assert [record["text"] for record in project.json("audit", "show", "--event", "message")] == ["new"]
     project.cli("audit", "verify")
+
+
+def test_one_projects_retention_does_not_prune_the_shared_store(project):
+    project.policy('retention = "0.001s"')
+    project.start().session(id="chat").add_user_message("kept")
+    assert "share the default store" in project.error("audit", "prune")
+    assert [record["text"] for record in project.json("audit", "show", "--event", "message")] == ["kept"]

@@ -163,6 +163,11 @@ def prune(
     age = older_than or gate.policy.retention
     if age is None:
         raise GateError('The policy sets no retention. Add `retention = "90d"`, or give --older-than.')
+    if older_than is None and gate.store.is_shared:
+        raise GateError(
+            "All your projects share the default store, so one policy's retention does not apply to it. "
+            "Give this project a `store` of its own or, to prune them all, give --older-than."
+        )
     before = max(0.0, gate.store.now() - age)
     if not yes and sys.stdin.isatty():
         click.confirm(f"Erase all that this store recorded before {local(before)}?", abort=True, err=True)

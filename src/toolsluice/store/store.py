@@ -20,8 +20,11 @@ _POSTGRES = ("postgresql://", "postgres://")
 
 
 def store_url(in_policy: str | None) -> str:
-    default = f"sqlite:///{os.path.join(keys.state_folder(), 'store.db')}"
-    return os.environ.get(STORE_VARIABLE) or in_policy or default
+    return os.environ.get(STORE_VARIABLE) or in_policy or _default_url()
+
+
+def _default_url() -> str:
+    return f"sqlite:///{os.path.join(keys.state_folder(), 'store.db')}"
 
 
 def store_files(url: str) -> tuple[str, ...]:
@@ -50,6 +53,11 @@ class Store:
         self.grants = GrantTable(database, self.now)
         self.sessions = Sessions(database)
         self.marks = Marks(database)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether this is the default store, which all of an OS user's projects use."""
+        return self._url == _default_url()
 
     def key(self) -> Key:
         if self._key is None:
