@@ -40,6 +40,7 @@ class Call:
     arguments: Arguments  # bound: what the policy judges and the tool gets
     effects: tuple[Effect, ...] = ()
     ready: Callable[[], object]  # the handler, with its arguments
+    changes: bool = False  # it is not a mere read, whoever runs it
     mutates: bool = False  # it must run at most once
     decision: Decision | None = None
     repeated: bool = False

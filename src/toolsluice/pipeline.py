@@ -111,7 +111,7 @@ def bind(call: Call) -> None:
     if tool.kinds or tool.effects_only:
         call.effects, call.arguments = footprint.analysed(call)
         call.mutates = any(writes(tool.profile, part) for part in parts_of(tool.profile, call.effects))
-    call.mutates = call.mutates and not call.hosted
+    call.changes, call.mutates = call.mutates, call.mutates and not call.hosted
     call.stage = BOUND
     if call.mutates:
         ledger.identify(call)

@@ -74,6 +74,8 @@ def describe(call: Call) -> dict[str, Json]:
         detail["repairs"] = clipped(call.masker, list(call.validated.repairs))
     if call.decision:
         _describe_decision(call, call.decision, detail)
+    if call.changes:
+        detail["changes"] = True
     if call.cwd:
         detail["cwd"] = clipped(call.masker, call.cwd)
     if call.grant:

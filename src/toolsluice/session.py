@@ -21,6 +21,8 @@ from toolsluice.user import User
 from toolsluice.values import Json
 
 if TYPE_CHECKING:
+    from toolsluice.claims.receipt import Receipt
+    from toolsluice.claims.verification import Verification
     from toolsluice.gate import Gate
     from toolsluice.providers.turn import Turn
 
@@ -186,6 +188,24 @@ class Session:
         """Tell the session what the user said. Give it only the user's own words."""
         core = self._scope.core
         core.store.audit.append(self._event("message"), {"text": recording.clipped(core.masker, text)})
+
+    def receipt(self, *, since_user: bool = False) -> "Receipt":
+        """Each call of this session and its sub-agents once, in its latest state. Raises StoreError.
+
+        `since_user` keeps those that were made, repeated or answered since the user last spoke.
+        """
+        from toolsluice.claims.past import receipt
+
+        return receipt(self._scope, since_user)
+
+    def verify(self, answer: str, *, context: str | Iterable[str] = ()) -> "Verification":
+        """Compare a model's final answer with the receipt. True means no problem. Raises StoreError.
+
+        `context` is other text that the model was given, such as its system prompt, and so may cite.
+        """
+        from toolsluice.claims.verification import verify
+
+        return verify(self._scope, answer, context)
 
     def delegate(
         self,

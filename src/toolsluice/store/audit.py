@@ -130,6 +130,14 @@ class AuditLog:
             if not unenforced or record.detail.get("unenforced"):
                 yield record
 
+    def of_session(self, session: str) -> Iterator[Record]:
+        """All of one session's records, in time that does not depend on the rest of the log."""
+        sql = f"SELECT id, {COLUMNS}, hash FROM audit WHERE session = ? AND seq > ? ORDER BY seq LIMIT {PAGE}"
+        seq = 0
+        while rows := self._database.query(sql, (session, seq)):
+            yield from map(_record, rows)
+            seq = rows[-1][2]
+
     def last_id(self) -> int:
         return int(self._database.query("SELECT COALESCE(MAX(id), 0) FROM audit")[0][0])
 

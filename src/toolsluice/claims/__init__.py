@@ -1,0 +1,1 @@
+"""What really happened in a session, and whether an answer says so."""
