@@ -55,7 +55,7 @@ def browser():
 
 @pytest.fixture
 def new_page(browser):
-    """Makes a page in a browser profile of its own. A script error, a dialog or a CSP report fails the test."""
+    """Makes a page with a profile of its own. A script error, a dialog or a CSP report fails the test."""
     contexts, faults = [], []
 
     def make(**options):

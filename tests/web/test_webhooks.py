@@ -68,15 +68,17 @@ def test_an_edit_that_still_waits_is_announced_under_its_new_id(set_up):
     assert receiver.messages()[1]["data"]["replaces"] == id
 
 
-def test_a_message_holds_nothing_unmasked(set_up):
+def test_a_message_holds_nothing_unmasked(set_up, monkeypatch):
+    bare = SECRET.removeprefix("whsec_")  # no detector knows it without its prefix
+    monkeypatch.setenv("HOOK_SECRET", bare)
     desk, receiver = set_up("")
     with start_webhooks(desk.gate):
         id = desk.ask("update_note", {"text": "card 4111 1111 1111 1111", "pin": "correct-horse"})
-        desk.gate.approvals.deny(id, by="bo", reason=f"it is signed with {SECRET}")
+        desk.gate.approvals.deny(id, by="bo", reason=f"it is signed with {bare}")
         receives(receiver, 2)
     sent = b"".join(body for _, body in receiver.received).decode()
     assert sent.count("[masked") == 3
-    assert not any(secret in sent for secret in ("4111 1111", "correct-horse", SECRET))
+    assert not any(secret in sent for secret in ("4111 1111", "correct-horse", bare))
 
 
 def test_an_endpoint_gets_only_its_events_and_its_tenant(set_up, monkeypatch):

@@ -96,7 +96,9 @@ def _explain(request: Request, error: Exception) -> Response:
         status, message = 503, "The store cannot be used just now. The server's log says why."
     if _wants_json(request):
         return json_response({"error": message}, status, headers)
-    return render(request, "error.html", status=status, message=message)
+    page = render(request, "error.html", status=status, message=message)
+    page.headers.update(headers or {})  # such as a challenge that `identify` raised
+    return page
 
 
 def _wants_json(request: Request) -> bool:

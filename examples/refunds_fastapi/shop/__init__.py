@@ -1,0 +1,1 @@
+"""A shop whose support agent makes refunds through the gate."""
