@@ -29,6 +29,7 @@ class Call:
     cut_off: bool = False  # the response ended in it, so its arguments may only look whole
     hosted: bool = False  # a host runs it, and the gate only decides and records
     host_asks: bool = False  # the host can put a plain question to its user
+    inbox_only: bool = False  # the host leaves even soft asks to the inbox
     asks_only: bool = False  # it goes as far as its request, and is made in earnest later
     patience: float = 0  # until when, on the monotonic clock, it waits for a person
 

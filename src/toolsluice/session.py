@@ -161,14 +161,16 @@ class Session:
         call_id: str | None = None,
         cwd: str | None = None,
         host_asks: bool = True,
+        inbox_only: bool = False,
     ) -> Result:
         """Decide and record a call that a host will run itself. `ok` means that it may.
 
         `pending` with no `approval_id` leaves the question to the host. With one, the request is in the
-        inbox, and the same call is `ok` once it is approved. Without `host_asks`, every hard ask goes there.
+        inbox, and the same call is `ok` once it is approved. Without `host_asks`, every hard ask goes there;
+        with `inbox_only`, every ask.
         """
         call = self._hosted(name, arguments, call_id)
-        call.cwd, call.host_asks = cwd, host_asks
+        call.cwd, call.host_asks, call.inbox_only = cwd, host_asks, inbox_only
         return drive(pipeline.admit(call)) or replies.reply(call, "ok", None, "The call may run.")
 
     def settle(

@@ -28,7 +28,7 @@ def approval(call: Call, decision: Decision, rebind: Rebind) -> Steps[Result | N
         return None
     if call.entry is None:
         for_the_host = call.host_asks or (call.hosted and not decision.hard)
-        if for_the_host and not (needs.login or needs.confirmation):
+        if for_the_host and not (call.inbox_only or needs.login or needs.confirmation):
             with call.store.transaction():
                 footprint.note(call, approved=False)
             return replies.pending(call)
