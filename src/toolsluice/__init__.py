@@ -1,7 +1,6 @@
 """A gate between a language model and its tools."""
 
-from typing import TYPE_CHECKING
-
+TYPE_CHECKING = False  # spares the import of typing
 if TYPE_CHECKING:
     from toolsluice.approvals.request import Answer, GrantTerms, Label, Request
     from toolsluice.approvals.terminal import TerminalPrompt

@@ -1,6 +1,5 @@
 """`toolsluice hook HOST`: one event in, at most one answer out."""
 
-import hashlib
 import json
 import os
 import sys
@@ -8,6 +7,7 @@ from collections.abc import Callable
 
 from toolsluice.errors import GateError, PolicyError
 from toolsluice.gate import Gate
+from toolsluice.hashing import blake2b
 from toolsluice.hooks.hosted import text
 from toolsluice.hooks.policy_cache import cached_policy
 from toolsluice.output.visible import visible
@@ -94,4 +94,4 @@ def _has_long_log(gate: Gate) -> bool:
 
 
 def _digest(name: str) -> str:
-    return hashlib.blake2b(name.encode(errors="surrogatepass"), digest_size=16).hexdigest()
+    return blake2b(name.encode(errors="surrogatepass"), digest_size=16).hexdigest()

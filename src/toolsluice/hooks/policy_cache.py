@@ -3,16 +3,16 @@
 The cache is a pickle. That is as safe as the key beside it: no call may read or write the state folder.
 """
 
+import _pickle  # the half of pickle that does the work, at a fraction of the time to import
 import contextlib
-import hashlib
 import os
-import pickle
 import sys
 from collections.abc import Iterable
 from functools import cached_property
 
 from toolsluice.effects.effect import Effect
 from toolsluice.errors import PolicyError
+from toolsluice.hashing import blake2b
 from toolsluice.policy import sources
 from toolsluice.policy.model import Layer, Policy
 from toolsluice.policy.patterns import Patterns
@@ -20,7 +20,7 @@ from toolsluice.store.keys import new_id, state_folder
 
 _CHECKSUM_BYTES = 16
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_SHAPING_CODE = ("", "policy", "policy/patterns", "effects", "effects/shell", "hooks")
+_SHAPING_CODE = ("policy", "policy/patterns", "hooks")
 
 
 def cached_policy(path: str, workspace: str | None = None) -> Policy:
@@ -52,7 +52,10 @@ def _read(file: str) -> Policy | None:
         return None
     if checksum != _checksum(_version() + data):
         return None
-    places, stamp, policy, commands = pickle.loads(data)
+    try:
+        places, stamp, policy, commands = _pickle.loads(data)
+    except (ImportError, AttributeError, TypeError):  # a class has changed since
+        return None
     if stamp != _stamp(places):
         return None
     if commands:
@@ -72,7 +75,7 @@ def _rebuild(file: str, path: str, workspace: str | None) -> Policy:
         commands = dict(map(read_with_text, policy.command_files))
     used = set(map(os.path.realpath, (*policy.paths, *policy.command_files)))
     if stamp == _stamp(places) and used <= dict(stamp).keys():  # or a file was saved meanwhile
-        data = pickle.dumps((places, stamp, policy._replace(layers=_deferred(policy.layers)), commands))
+        data = _pickle.dumps((places, stamp, policy._replace(layers=_deferred(policy.layers)), commands))
         with contextlib.suppress(OSError):  # without a cache the hook is only slower
             _write(file, _checksum(_version() + data) + data)
     return policy
@@ -114,7 +117,7 @@ def _version() -> bytes:
 
 
 def _checksum(data: bytes) -> bytes:
-    return hashlib.blake2b(data, digest_size=_CHECKSUM_BYTES).digest()
+    return blake2b(data, digest_size=_CHECKSUM_BYTES).digest()
 
 
 def _write(file: str, data: bytes) -> None:
@@ -144,11 +147,11 @@ class _Deferred:
     """Patterns that are unpacked on first use: a call that reads a file imports nothing about hosts."""
 
     def __init__(self, patterns: Patterns) -> None:
-        self._packed = pickle.dumps(patterns)
+        self._packed = _pickle.dumps(patterns)
 
     @cached_property
     def _patterns(self) -> Patterns:
-        patterns: Patterns = pickle.loads(self._packed)
+        patterns: Patterns = _pickle.loads(self._packed)
         return patterns
 
     def matches(self, effect: Effect) -> bool:

@@ -14,6 +14,7 @@ FIELD = f"{MARK} field]"
 
 Span: TypeAlias = tuple[int, int, str]  # from and to, in bytes, and what to put there
 
+_USES_TO_REPAY = 100  # compiling a search pays only after more texts than one run of the hook sees
 _FOLD = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ123456789 .", b"abcdefghijklmnopqrstuvwxyz000000000--")
 
 _WORDS = {
@@ -48,6 +49,22 @@ def finder(kinds: Iterable[str], fields: Iterable[str]) -> Callable[[bytes], obj
     words = {cue for kind in kinds for cue in CUES[kind]} | {_field_cue(name) for name in fields}
     if b"" in words:
         return lambda _: True
+    search: Callable[[bytes], object] | None = None
+    uses = 0
+
+    def find(text: bytes) -> object:
+        nonlocal search, uses
+        if search is None:
+            uses += 1
+            if uses <= _USES_TO_REPAY:
+                return any(word in text for word in words)
+            search = _compiled(words)
+        return search(text)
+
+    return find
+
+
+def _compiled(words: Iterable[bytes]) -> Callable[[bytes], object]:
     # Grouping by first byte spares the engine most of the alternatives.
     endings: dict[bytes, list[bytes]] = {}
     for word in sorted(words):

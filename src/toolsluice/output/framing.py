@@ -1,7 +1,6 @@
 """How a result is put before the model: cut to size, and marked as data."""
 
-from hashlib import blake2s
-
+from toolsluice.hashing import blake2s
 from toolsluice.values import Json
 
 

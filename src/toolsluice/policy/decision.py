@@ -1,7 +1,7 @@
 """What the policy says about a call, and why."""
 
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from toolsluice.effects.effect import Effect
 from toolsluice.policy.model import Rule, Verdict
@@ -51,7 +51,7 @@ class Decision(NamedTuple):
     findings: tuple[Finding, ...]  # strictest first
     effects: tuple[Effect, ...] = ()
     needs: Needs | None = None  # set for an ask
-    unenforced: "Decision | None" = None  # what `enforce = true` everywhere would give, if that differs
+    unenforced: Self | None = None  # what `enforce = true` everywhere would give, if that differs
 
     @property
     def hard(self) -> bool:

@@ -1,6 +1,5 @@
 """The format of toolsluice.toml: which keys exist and what they take."""
 
-import difflib
 import re
 import tomllib
 from collections.abc import Iterable
@@ -145,6 +144,8 @@ def listed(names: Names | None) -> tuple[str, ...]:
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     by_lower_case = {name.lower(): name for name in known}
+    import difflib
+
     close = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
     return f' Did you mean "{by_lower_case[close[0]]}"?' if close else ""
 

@@ -1,7 +1,5 @@
 """A loaded policy: plain values, free of the file's syntax."""
 
-import hashlib
-import hmac
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple, TypeAlias, get_args
@@ -23,7 +21,11 @@ DEFAULT_AGENT = "default"
 
 
 def covers(patterns: Iterable[str], name: str) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+    # fnmatch compiles each pattern that it meets, and most are plain names.
+    return any(
+        fnmatchcase(name, pattern) if "*" in pattern or "?" in pattern or "[" in pattern else name == pattern
+        for pattern in patterns
+    )
 
 
 class Rule(NamedTuple):
@@ -163,6 +165,9 @@ class Policy(NamedTuple):
         return who if isinstance(who, User) else self.users.get(who) or User(who)
 
     def authenticate(self, token: str) -> User | None:
+        import hashlib
+        import hmac
+
         digest = hashlib.sha256(token.encode(errors="replace")).hexdigest()
         owners = [name for name, known in self.tokens.items() if hmac.compare_digest(known, digest)]
         return self.users[owners[0]] if owners else None

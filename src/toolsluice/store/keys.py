@@ -1,12 +1,12 @@
 """The store's key: it encrypts what calls carry, and signs digests and the audit log."""
 
 import binascii
-import hashlib
 import os
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from toolsluice.errors import StoreError
+from toolsluice.hashing import blake2b
 from toolsluice.values import Json, dumps, loads
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def new_id() -> str:
 class Key:
     def __init__(self, secret: bytes) -> None:
         self._secret = secret
-        self._signer = hashlib.blake2b(key=self._derive(b"sign"), digest_size=16)
+        self._signer = blake2b(key=self._derive(b"sign"), digest_size=16)
         self.fingerprint = self._derive(b"fingerprint")[:8].hex()
 
     @classmethod
@@ -78,7 +78,7 @@ class Key:
         return AESGCM(self._derive(b"encrypt"))
 
     def _derive(self, purpose: bytes) -> bytes:
-        return hashlib.blake2b(purpose, key=self._secret, digest_size=32).digest()
+        return blake2b(purpose, key=self._secret, digest_size=32).digest()
 
 
 def key_from_variable() -> Key | None:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from toolsluice.effects.effect import Effect
 from toolsluice.effects.shell.arguments import Reading, read_arguments
-from toolsluice.effects.shell.find import filled, found_files, read_search
 from toolsluice.effects.shell.knowledge import Entry
 from toolsluice.effects.shell.outputs import output_of
 from toolsluice.effects.shell.report import Report
@@ -201,6 +200,8 @@ class Programs:
         self.judge(inner._replace(words=[package, *arguments], deny_only=True))
 
     def _find(self, reading: Reading, inner: Call, wants_output: bool) -> str:
+        from toolsluice.effects.shell.find import filled, found_files, read_search
+
         report, entry = self.report, reading.entry
         search = read_search(entry, reading.remaining)
         roles: list[tuple[str, str]] = [("names", root) for root in search.roots]
@@ -250,6 +251,8 @@ def _fed(reading: Reading, stdin: str) -> list[str]:
     for placeholder in reading.values("placeholder"):
         if not is_known(placeholder) or not placeholder:
             names = None
+        from toolsluice.effects.shell.find import filled
+
         words = filled(words, placeholder, names, single=True)
     # A later -n or -L cancels -I, and the input is then appended after all.
     if reading.values("placeholder") and not {"-n", "-L", "--max-args"} & set(reading.options):
