@@ -11,7 +11,7 @@ from toolsluice.tools.profile import BEHAVIORS, Profile
 from toolsluice.tools.tool import Tool
 
 # What coding hosts have besides the preset's tools. A policy may name these, and any `mcp__SERVER__TOOL`.
-_OTHER_HOST_TOOLS = frozenset({
+OTHER_HOST_TOOLS = frozenset({
     "Agent", "AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "Skill", "Task", "TaskCreate", "TaskGet",
     "TaskList", "TaskOutput", "TaskUpdate", "TodoWrite", "ToolSearch",
 })  # fmt: skip
@@ -57,7 +57,7 @@ class Registry:
 
     def verify_policy(self) -> None:
         """Raises PolicyError if the policy names a tool that is not here."""
-        verify_tool_names(self._policy, {*self._tools, *(_OTHER_HOST_TOOLS if self._policy.preset else ())})
+        verify_tool_names(self._policy, {*self._tools, *(OTHER_HOST_TOOLS if self._policy.preset else ())})
 
     def get(self, name: str) -> Registered | None:
         """By its exact name, or the exact alias under which it is exported."""
@@ -105,13 +105,13 @@ def _host_tools(policy: Policy) -> Iterator[Tool]:
         named += [name for agent in layer.agents.values() for name in (*agent.tools, *agent.delegate)]
         named += [name for names in (*layer.roles.values(), *layer.tenants.values()) for name in names]
     for name in dict.fromkeys(named):
-        is_known = name in policy.tools or name in _OTHER_HOST_TOOLS or name.startswith("mcp__")
+        is_known = name in policy.tools or name in OTHER_HOST_TOOLS or name.startswith("mcp__")
         if is_known and not any(sign in name for sign in "*?["):
             yield other_host_tool(name)
 
 
 def other_host_tool(name: str) -> Tool:
     """One whose effects are not known. With no rule it is a soft ask, which leaves it to the host."""
-    if name in _OTHER_HOST_TOOLS:  # these only steer the conversation, so no mode takes them for writes
+    if name in OTHER_HOST_TOOLS:  # these only steer the conversation, so no mode takes them for writes
         return Tool.hosted(name, behavior="read_only", risk="medium")
     return Tool.hosted(name)
