@@ -1,0 +1,96 @@
+"""The loop itself."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from toolsluice.chat.models import Model, ModelError
+from toolsluice.errors import GateError
+from toolsluice.providers import Turn
+from toolsluice.providers.turn import Message
+from toolsluice.result import Result
+from toolsluice.session import Session
+from toolsluice.store.keys import new_id
+
+Stop = Literal["errors", "steps", "cut_off", "session_stopped"]
+
+
+class Reply(NamedTuple):
+    text: str  # the model's last words: show them as text
+    results: tuple[Result, ...]
+    stopped: Stop | None  # why the loop ended before the model did
+
+
+class Chat:
+    """One conversation. The session remembers across restarts; `messages` does not.
+
+    Args:
+        system: Goes before the session's own rules.
+        max_steps: How often the model is called for one user message, at most.
+        max_errors: After so many responses in a row with a refused or failed call, the loop gives up.
+        on_turn: Is shown each response once its calls have been through the gate, and each follow-up.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        model: Model,
+        *,
+        system: str = "",
+        max_steps: int = 20,
+        max_errors: int = 3,
+        on_turn: Callable[[Turn], object] = lambda turn: None,
+    ) -> None:
+        self.messages: list[Message] = []
+        self.pending: list[str] = []  # requests of this conversation that wait for a person
+        self._session, self._model, self._on_turn = session, model, on_turn
+        self._system = f"{system}\n\n{session.system_prompt()}".strip()
+        self._max_steps, self._max_errors = max_steps, max_errors
+        self._began, self._steps = new_id(), 0
+
+    def say(self, text: str) -> Reply:
+        """Give the model the user's words, and go on until it has answered. Raises ModelError.
+
+        First, waiting calls that a person has since approved are run, and the model is told of them.
+        """
+        results = [result for turn in self.catch_up() for result in turn.results]
+        self._session.add_user_message(text)
+        self.messages.append({"role": "user", "content": text})
+        errors, words = 0, ""
+        for _ in range(self._max_steps):
+            turn = self._step()
+            results += turn.results
+            words = turn.text
+            if not turn.calls:
+                return Reply(words, tuple(results), "cut_off" if turn.cut_off else None)
+            if any(result.code == "session_stopped" for result in turn.results):
+                return Reply(words, tuple(results), "session_stopped")
+            errors = errors + 1 if any(r.status not in ("ok", "pending") for r in turn.results) else 0
+            if errors >= self._max_errors:
+                return Reply(words, tuple(results), "errors")
+        return Reply(words, tuple(results), "steps")
+
+    def catch_up(self) -> list[Turn]:
+        """Run the waiting calls that have been approved, and add the news of all answered ones."""
+        turns = []
+        for id in list(self.pending):
+            turn = self._session.follow_up(id, self._model.format)
+            if turn.messages:
+                self.pending.remove(id)
+                turns.append(self._take(turn))
+        return turns
+
+    def _step(self) -> Turn:
+        tools = self._session.tools(self._model.format)
+        response = self._model.respond(self._system, self.messages, tools)
+        self._steps += 1
+        try:
+            turn = self._session.handle(response, turn=f"{self._began} {self._steps}")
+        except GateError as error:
+            raise ModelError("The endpoint's answer is not a model's response. Check its URL.") from error
+        return self._take(turn)
+
+    def _take(self, turn: Turn) -> Turn:
+        self.messages += turn.messages
+        self.pending += [id for id in turn.pending if id not in self.pending]
+        self._on_turn(turn)
+        return turn
