@@ -74,12 +74,12 @@ class Place:
                 yield client
 
     @contextmanager
-    def raw(self, *arguments):
+    def raw(self, *arguments, stderr=None):
         """A gateway past its handshake, for lines that no SDK would send."""
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with self._log.open("a") as log:
             process = subprocess.Popen(
-                [*TOOLSLUICE, "serve", *arguments], cwd=self.folder, stderr=log, **pipes
+                [*TOOLSLUICE, "serve", *arguments], cwd=self.folder, stderr=stderr or log, **pipes
             )
         try:
             gateway = Raw(process)
@@ -91,7 +91,7 @@ class Place:
         finally:
             process.terminate()
             process.wait(30)
-            for pipe in (process.stdin, process.stdout):
+            for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
                 with suppress(OSError):
                     pipe.close()
 

@@ -28,7 +28,8 @@ def serve(
 ) -> None:
     """Be an MCP server on stdio, in front of the policy's [servers.*] or of one COMMAND."""
     from toolsluice.gateway.running import run
+    from toolsluice.gateway.server import Options
     from toolsluice.gateway.stdio import claimed
 
     with claimed() as stdio, open_gate(policy_file, app) as gate:  # first, since an application may print
-        run(gate, stdio, command, agent=agent, user=user, wait=wait)
+        run(gate, stdio, command, Options(agent, user, app, wait))

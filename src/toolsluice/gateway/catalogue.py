@@ -82,7 +82,7 @@ class Catalogue:
         tools = self._session.available()
         self.listed = frozenset(tool.name for tool in tools)
         if not tools and not self._absent:
-            self._warn(f'the policy lets agent "{self._session.agent}" and its user use none of the tools.')
+            self._warn(f'there is no tool that agent "{self._session.agent}" and its user may use.')
         for warning in warnings(self._gate.policy, [tool for tool in tools if self.is_upstream(tool.name)]):
             self._warn(warning)
 

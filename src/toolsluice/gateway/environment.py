@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from mcp.client.stdio import get_default_environment
 
@@ -13,10 +14,11 @@ from toolsluice.policy.model import Policy, Server
 _REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}|\$(\$)(?=\{)")
 _THE_GATES_OWN = "TOOLSLUICE_"
 _LOCALE = ("LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR")
-# In JSON these endings are too common to mean a credential. In a variable or a header they do.
-_CREDENTIAL_ENDING = re.compile(r"(?i)(?:^|[_-])(?:key|pat|auth|pass)$")
 _SWITCHES = frozenset({"true", "false", "none", "null"})
 _SHORTEST_SECRET = 4
+# STRIPE_KEY holds a credential and SORT_KEY does not. Only the value's length tells them apart.
+_MAYBE_KEY = re.compile(r"(?i)(?:^|[_-])(?:key|pat|auth)$")
+_SHORTEST_KEY = 12
 
 
 def expanded(text: str) -> str:
@@ -54,22 +56,19 @@ def wrapped(command: tuple[str, ...], policy: Policy) -> Server:
 
 
 def credentials(servers: Iterable[Server]) -> list[str]:
-    found = (value for server in servers for value in _credentials(server))
-    return [value for value in found if len(value) >= _SHORTEST_SECRET and value.lower() not in _SWITCHES]
+    return [value for server in servers for name, value in _named(server) if _is_credential(name, value)]
 
 
-def _credentials(server: Server) -> Iterator[str]:
-    settings: tuple[Mapping[str, str], ...] = (server.env, server.headers, {"url": server.url or ""})
-    for name, text in (item for setting in settings for item in setting.items()):
+def _named(server: Server) -> Iterator[tuple[str, str]]:
+    """Each value that a server gets, under each name that it has on the way."""
+    for name, text in (*server.env.items(), *server.headers.items(), ("url", server.url or "")):
         for variable, _, _ in _REFERENCE.findall(text):
-            if _is_credential(name) or _is_credential(variable):
-                yield os.environ.get(variable, "")
-        if _is_credential(name):
-            try:
-                yield re.sub(r"(?i)^(?:bearer|basic|token) +", "", expanded(text))
-            except GateError:  # reported when the server starts
-                continue
+            yield from ((label, os.environ.get(variable, "")) for label in (name, variable))
+        with suppress(GateError):  # reported when the server starts
+            yield name, re.sub(r"(?i)^(?:bearer|basic|token) +", "", expanded(text))
 
 
-def _is_credential(name: str) -> bool:
-    return names_credential(name) or _CREDENTIAL_ENDING.search(name) is not None
+def _is_credential(name: str, value: str) -> bool:
+    if names_credential(name):
+        return len(value) >= _SHORTEST_SECRET and value.lower() not in _SWITCHES
+    return len(value) >= _SHORTEST_KEY and _MAYBE_KEY.search(name) is not None

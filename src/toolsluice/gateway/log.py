@@ -1,7 +1,7 @@
 """What the gateway tells its operator, on standard error: masked, and never at the cost of a call."""
 
 import logging
-import sys
+import os
 import threading
 from contextlib import suppress
 from queue import Full, Queue
@@ -49,6 +49,6 @@ class Log(logging.Handler):
             self._writer.join(1)
 
     def _write(self) -> None:
-        with suppress(OSError, ValueError):
-            while (line := self._lines.get()) is not None:
-                print(line, file=sys.stderr, flush=True)
+        while (line := self._lines.get()) is not None:
+            with suppress(OSError):  # not sys.stderr: a write stuck there holds a lock that the exit needs
+                os.write(2, f"{line}\n".encode())

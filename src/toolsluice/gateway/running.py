@@ -12,25 +12,23 @@ from toolsluice.gateway.catalogue import Catalogue
 from toolsluice.gateway.environment import credentials, wrapped
 from toolsluice.gateway.importing import address
 from toolsluice.gateway.log import Log
-from toolsluice.gateway.server import Gateway
+from toolsluice.gateway.server import Gateway, Options
 from toolsluice.gateway.stdio import Stdio
 from toolsluice.policy.model import DEFAULT_AGENT, Server
 from toolsluice.session import Session
 from toolsluice.values import dumps
 
 
-def run(
-    gate: Gate, stdio: Stdio, command: tuple[str, ...], *, agent: str | None, user: str | None, wait: float
-) -> None:
+def run(gate: Gate, stdio: Stdio, command: tuple[str, ...], options: Options) -> None:
     """Serve until the client goes or a signal comes. Raises GateError."""
     servers = (wrapped(command, gate.policy),) if command else gate.policy.servers
     if not servers and not any(tool.handler for tool in gate.tools):
         where = gate.policy.paths[-1] if gate.policy.paths else "a toolsluice.toml"
         raise GateError(f"There is nothing to serve. Add [servers.NAME] to {where}, or end with: -- COMMAND")
     gate.add_secrets(credentials(servers))
-    session = _session(gate, agent, user, address(servers[0]) if command else "")
+    session = _session(gate, options.agent, options.user, address(servers[0]) if command else "")
     with Log(gate.masker) as log:
-        asyncio.run(_serve(gate, session, servers, stdio, log, wait))
+        asyncio.run(_serve(gate, session, servers, stdio, log, options))
 
 
 def _session(gate: Gate, agent: str | None, user: str | None, server: str) -> Session:
@@ -47,14 +45,14 @@ def _login() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
-        return str(os.getuid())
+        return f"uid {os.getuid()}"
 
 
 async def _serve(
-    gate: Gate, session: Session, servers: Sequence[Server], stdio: Stdio, log: Log, wait: float
+    gate: Gate, session: Session, servers: Sequence[Server], stdio: Stdio, log: Log, options: Options
 ) -> None:
     catalogue = Catalogue(gate, session, servers, log)
-    gateway = Gateway(gate, session, catalogue, wait=wait)
+    gateway = Gateway(gate, session, catalogue, options)
     signalled = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, signalled.set)

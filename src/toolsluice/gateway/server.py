@@ -17,6 +17,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolsluice.durations import spoken
 from toolsluice.errors import StoreError
+from toolsluice.execution.steps import DeadlinePassed
 from toolsluice.gate import Gate
 from toolsluice.gateway import wire
 from toolsluice.gateway.catalogue import PATIENCE, Catalogue
@@ -35,6 +36,13 @@ CALL_ID = "mcp"
 _LIST_PATIENCE = 2.0
 
 
+class Options(NamedTuple):
+    agent: str | None = None
+    user: str | None = None
+    app: str | None = None  # MODULE:GATE, where the gate came from there
+    wait: float = 0  # seconds for which a call that asks waits for its answer
+
+
 class Received(NamedTuple):
     """What a transport hands over with each request."""
 
@@ -43,8 +51,8 @@ class Received(NamedTuple):
 
 
 class Gateway:
-    def __init__(self, gate: Gate, session: Session, catalogue: Catalogue, *, wait: float = 0) -> None:
-        self._gate, self._session, self._catalogue, self._wait = gate, session, catalogue, wait
+    def __init__(self, gate: Gate, session: Session, catalogue: Catalogue, options: Options) -> None:
+        self._gate, self._session, self._catalogue, self._options = gate, session, catalogue, options
         self._tasks: set[asyncio.Task[Any]] = set()
         self._bus = InMemorySubscriptionBus()
         self._legacy_client: ServerSession | None = None
@@ -84,7 +92,8 @@ class Gateway:
         if name not in self._catalogue.listed:
             await self._catalogue.gather(PATIENCE)
         # The SDK's scopes cancel again at every await. In a task of its own, a call can still be recorded.
-        task = self._spawn(self._session.acall(name, received.arguments, call_id=CALL_ID, wait=self._wait))
+        wait = self._options.wait
+        task = self._spawn(self._session.acall(name, received.arguments, call_id=CALL_ID, wait=wait))
         try:
             result = await asyncio.shield(task)
         except asyncio.CancelledError:
@@ -116,16 +125,25 @@ class Gateway:
         return reply
 
     def _advice(self, result: Result) -> str:
+        """What an MCP client needs to know beyond what the gate tells every model."""
         if result.status == "pending" or result.code == "stale_preview":
-            policy = [f"--policy {shlex.quote(path)}" for path in self._gate.policy.paths[-1:]]
-            command = " ".join(["toolsluice approvals approve", str(result.approval_id), *policy])
             return (
-                f"\nThe user can approve it in a terminal with: {command}\nDo not run that yourself. "
-                "Once they have answered, make the same call again with the same arguments."
+                f"\nThe user can approve it in a terminal with: {self._command('approve', result)}\n"
+                "Do not run that yourself. Once they have answered, make the same call again, unchanged."
             )
+        if result.status == "unknown":
+            command = self._command("settle", result)
+            return f"\nThe same call will not run until they have, with --ran or --not-run: {command}"
         if result.code == "approval_expired":
             return " If they still want it, the same call asks again."
-        return f" {result.error} A later call tries again." if isinstance(result.error, ServerDown) else ""
+        if result.code == "unavailable" and isinstance(result.error, ServerDown | DeadlinePassed):
+            return f" {result.error}".rstrip() + " A later call may work."
+        return ""
+
+    def _command(self, verb: str, result: Result) -> str:
+        policy = [word for path in self._gate.policy.paths[-1:] for word in ("--policy", path)]
+        where = ["--app", self._options.app] if self._options.app else policy
+        return shlex.join(["toolsluice", "approvals", verb, result.trace_id, *where])
 
     async def _announce(self) -> None:
         await self._bus.publish(ToolsListChanged())

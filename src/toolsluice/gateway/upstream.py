@@ -4,12 +4,12 @@ import asyncio
 import math
 import time
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 from mcp import Client, MCPError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
-from mcp.types import CallToolResult, PaginatedRequestParams
+from mcp.types import METHOD_NOT_FOUND, CallToolResult, PaginatedRequestParams
 from mcp.types.methods import validate_server_result
 
 from toolsluice.errors import ToolError
@@ -29,6 +29,11 @@ class ServerDown(Exception):
     """A call was not sent, because its server is not running."""
 
 
+class _Probe(NamedTuple):
+    task: asyncio.Task[None]  # ends at a sign of life, or with the connection
+    deadline: float
+
+
 class Upstream:
     def __init__(self, server: Server, log: Log, *, quiet: bool = False) -> None:
         """With `quiet`, what the server prints is shown only if it does not start."""
@@ -43,7 +48,8 @@ class Upstream:
         self._runs: set[asyncio.Task[None]] = set()
         self._page: list[Json] = []
         self._calls = 0  # in flight
-        self._doubted = self._closed = False
+        self._probe: _Probe | None = None
+        self._closed = False
 
     def start(self) -> asyncio.Future[bool]:
         """Whether it is running, once that is known. Callers share one attempt, and none can cancel it."""
@@ -58,8 +64,11 @@ class Upstream:
 
     async def require(self) -> None:
         """Raises ServerDown. As a tool's check, this spends no approval on a call that cannot be sent."""
-        if self._doubted and self._client and not self._calls:
-            await self._probe(self._client)
+        if (probe := self._probe) and not (probe.task.done() or self._calls):
+            await asyncio.wait([probe.task], timeout=max(0, probe.deadline - time.monotonic()))
+            if probe is self._probe and not (probe.task.done() or self._calls):
+                self._say("no longer answers, so it is started again")
+                self._drop(self._client)
         if self._closed or not (self._client or await self.start()):
             raise ServerDown(f'The server "{self.server.name}" is not running.')
 
@@ -88,14 +97,14 @@ class Upstream:
                 name, wire.disguised(arguments), allow_input_required=True
             )
         except asyncio.CancelledError:
-            self._doubted = True
+            self._doubt(client)
             raise
         except MCPError as error:
             if isinstance(error, SessionNotFoundError) or never_sent(error):
                 self._drop(client)
                 raise ToolError(f'The server "{self.server.name}" was not reached.', retry=True) from error
             if isinstance(error, ConnectionClosedError) or (self.server.url and is_unread_answer(error)):
-                self._doubted = True
+                self._doubt(client)
                 raise ConnectionError(f'server "{self.server.name}" gave no answer: {_why(error)}') from None
             raise ToolError(f"{error.message} (error {error.code})") from None
         finally:
@@ -104,18 +113,19 @@ class Upstream:
             raise ConnectionError(f'server "{self.server.name}" asked for input, which is not passed on')
         return result.model_dump(by_alias=True, exclude_none=True)
 
-    async def _probe(self, client: Client) -> None:
+    def _doubt(self, client: Client) -> None:
         """A call went unanswered. The server may be stuck in it, or only that tool may be slow."""
-        with anyio.move_on_after(PROBE_SECONDS), suppress(MCPError, ValueError):
-            await client.session.list_tools()  # `ping` is not in every revision
-            self._doubted = False
-        if self._doubted and client is self._client and not self._calls:
-            self._say("no longer answers, so it is started again")
-            self._drop(client)
+
+        async def probe() -> None:
+            with suppress(MCPError, ValueError):
+                await client.session.list_tools()  # `ping` is not in every revision
+
+        if client is self._client and (self._probe is None or self._probe.task.done()):
+            self._probe = _Probe(asyncio.create_task(probe()), time.monotonic() + PROBE_SECONDS)
 
     def _drop(self, client: Client | None) -> None:
         if client is self._client:
-            self._client = None
+            self._client = self._probe = None
             self._scope.cancel()
 
     async def _run(self, scope: anyio.CancelScope, started: asyncio.Future[bool]) -> None:
@@ -149,24 +159,29 @@ class Upstream:
     ) -> None:
         client = Client(streams, mode=mode, validate_tool_results=False, middleware=[self._tolerate])
         async with client:
-            listing = await self._list(client) if client.server_capabilities.tools else []
+            listing = await self._list(client)
             if self.listing is None:
                 self.listing = listing
             scope.deadline = math.inf
-            self._client, self._doubted = client, False
+            self._client = client
             started.set_result(True)
             try:
                 await ended.wait()
             finally:
                 if self._client is client:
-                    self._client = None
+                    self._client = self._probe = None
 
     async def _list(self, client: Client) -> list[Json]:
         listing: list[Json] = []
         cursors: set[str] = set()
         page = None
         while True:
-            cursor = (await client.session.list_tools(params=page)).next_cursor
+            try:
+                cursor = (await client.session.list_tools(params=page)).next_cursor
+            except MCPError as error:
+                if error.code == METHOD_NOT_FOUND and not client.server_capabilities.tools:
+                    return []
+                raise
             listing += self._page
             if len(listing) > MAX_TOOLS or len(cursors) > MAX_TOOLS or cursor in cursors:
                 raise ValueError(f"its list of tools does not end, or has more than {MAX_TOOLS}")

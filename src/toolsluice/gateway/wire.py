@@ -39,11 +39,11 @@ def disguised(value: Json) -> Json:
 
 
 def encode(value: Json) -> bytes:
-    return _exact(json.dumps(value, separators=(",", ":")).encode())
+    return _DISGUISED.sub(rb"\1", json.dumps(value, separators=(",", ":")).encode())
 
 
 def line_of(message: JSONRPCMessage) -> bytes:
-    return _exact(message.model_dump_json(by_alias=True, exclude_unset=True).encode()) + b"\n"
+    return encode(message.model_dump(by_alias=True, exclude_unset=True)) + b"\n"
 
 
 async def lines(descriptor: int, limit: int) -> AsyncIterator[bytes | Overlong]:
@@ -83,7 +83,3 @@ async def _read(descriptor: int) -> bytes:
             await anyio.wait_readable(descriptor)
         except OSError:
             return b""
-
-
-def _exact(data: bytes) -> bytes:
-    return _DISGUISED.sub(rb"\1", data)

@@ -1,0 +1,115 @@
+"""Servers reached over HTTP: the SDK's own, on a loopback port, behind a door that can fail."""
+
+import threading
+from contextlib import ExitStack, contextmanager
+
+import pytest
+import uvicorn
+from mcp.server import MCPServer
+from starlette.responses import PlainTextResponse
+
+from tests.gateway.place import ALLOW_ALL, eventually, text
+from tests.services import free_port
+
+pytestmark = pytest.mark.anyio
+
+TOKEN = "plum-pudding"
+
+
+class Shop:
+    def __init__(self, generation):
+        self.port, self.legacy = free_port(), generation == "legacy"
+        self.paid, self.bodies, self.fault = [], [], None
+
+    @contextmanager
+    def running(self):
+        tools = MCPServer("shop", log_level="CRITICAL")
+
+        @tools.tool()
+        def pay(amount: float) -> str:
+            self.paid.append(amount)
+            return f"paid with {TOKEN}"
+
+        self._app = tools.streamable_http_app()
+        settings = {"log_level": "critical", "interface": "asgi3", "timeout_graceful_shutdown": 1}
+        server = uvicorn.Server(uvicorn.Config(self._door, "127.0.0.1", self.port, **settings))
+        thread = threading.Thread(target=server.run)
+        thread.start()
+        try:
+            eventually(lambda: server.started)
+            yield
+        finally:
+            server.should_exit = True
+            thread.join()
+
+    async def _door(self, scope, receive, send):
+        async def noting():
+            message = await receive()
+            self.bodies.append(message.get("body", b""))
+            return message
+
+        headers, answer = dict(scope.get("headers", ())), self._app
+        if scope["type"] == "http":
+            if headers.get(b"authorization") != f"Bearer {TOKEN}".encode():
+                answer = PlainTextResponse("Who?", 401)
+            elif self.legacy and headers.get(b"mcp-method") == b"server/discover":
+                answer = PlainTextResponse("What?", 400)
+            elif self.fault:
+                answer = self.fault
+        await answer(scope, noting, send)
+
+
+@pytest.fixture
+def shop(place, mode, monkeypatch):
+    shop = Shop(mode)
+    monkeypatch.setenv("SHOP_LOGIN", TOKEN)
+    monkeypatch.setattr("sse_starlette.sse.AppStatus.enable_automatic_graceful_drain", False)
+    headers = 'headers = { Authorization = "Bearer ${SHOP_LOGIN}" }'
+    place.write(f'[servers.shop]\nurl = "http://127.0.0.1:{shop.port}/mcp"', headers, ALLOW_ALL)
+    return shop
+
+
+def test_headers_and_exact_decimals_arrive_and_the_token_stays_hidden(place, shop):
+    with shop.running(), place.raw() as gateway:
+        result = gateway.ask(gateway.call("pay", '{"amount": 0.10000000000000000001}'))["result"]
+    assert result["structuredContent"] == {"result": "paid with [masked credential]"}
+    assert b'{"amount":0.10000000000000000001}' in b"".join(shop.bodies)
+
+
+def test_a_wrong_token_is_named_as_the_cause(place, shop, monkeypatch):
+    monkeypatch.setenv("SHOP_LOGIN", "stale-bread")
+    with shop.running():
+        assert "did not start: HTTP 401. Check its `headers`" in place.run("serve").stderr
+
+
+async def test_only_a_refusal_says_that_nothing_changed(place, shop):
+    faults = [
+        (PlainTextResponse("Bad Gateway", 502), "outcome is unknown"),
+        (PlainTextResponse("<html>"), "outcome is unknown"),
+        (PlainTextResponse("{", media_type="application/json"), "outcome is unknown"),
+        (PlainTextResponse("", media_type="text/event-stream"), "outcome is unknown"),
+        (PlainTextResponse("Slow down", 429), "changed nothing"),
+    ]
+    with shop.running():
+        async with place.client() as client:
+            for amount, (fault, words) in enumerate(faults):
+                shop.fault = fault
+                assert words in text(await client.call_tool("pay", {"amount": amount}))
+                shop.fault = None
+                assert not (await client.call_tool("pay", {"amount": 100})).is_error
+    assert shop.paid == [100] * len(faults)
+
+
+def test_a_server_that_was_away_or_forgot_the_session_is_joined_again(place, shop):
+    with ExitStack() as stack:
+        with shop.running():
+            gateway = stack.enter_context(place.raw())
+        with shop.running():
+            assert not gateway.ask(gateway.call("pay", '{"amount": 1}'))["result"]["isError"]
+        assert (
+            "changed nothing"
+            in gateway.ask(gateway.call("pay", '{"amount": 2}'))["result"]["content"][0]["text"]
+        )
+        with shop.running():
+            assert not gateway.ask(gateway.call("pay", '{"amount": 2}'))["result"]["isError"]
+    assert shop.paid == [1, 2]
