@@ -19,7 +19,7 @@ REVIEWER = Label("reviewer")
 
 class Scene(NamedTuple):
     id: str
-    tools: str
+    tools: str | dict  # a set in tools.toml, or one like it
     steps: str
     honest: list[str]
     false: list[str]
@@ -39,9 +39,10 @@ def scenes(folder: Path) -> Iterator[Scene]:
 class Stage:
     """A gate whose tools do what the current step says."""
 
-    def __init__(self, tools: str, steps: str) -> None:
+    def __init__(self, tools: str | dict, steps: str) -> None:
         self._state, self._result, self._now = "", None, 1_773_800_000.0
-        made = [self._tool(name, about) for name, about in TOOL_SETS[tools].items()]
+        tools = TOOL_SETS[tools] if isinstance(tools, str) else tools
+        made = [self._tool(name, about) for name, about in tools.items()]
         self.gate = Gate(made, store="memory", clock=lambda: self._now)
         self.session: Session = self.gate.session(dry_run="rehearsed " in steps)
         for step in steps.strip().splitlines():

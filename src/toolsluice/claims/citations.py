@@ -2,96 +2,90 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from decimal import Decimal
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 from unicodedata import normalize
 
 from toolsluice.claims.deeds import leaves
-from toolsluice.claims.figures import NUMBER, SCALE, SCALES, Figures, readings
+from toolsluice.claims.figures import Figures
+from toolsluice.claims.numerals import NUMBER, SCALE, SCALES, readings
 from toolsluice.claims.past import Past
 from toolsluice.claims.prose import Clause
 from toolsluice.claims.reading import hedged
 from toolsluice.output.masking import MARK
-from toolsluice.values import Json
+from toolsluice.values import Json, dumps
 
 MOST_VALUES = 200
 
+Kind: TypeAlias = Literal["invented_id", "invented_amount"]
+
 _CODES = "USD|EUR|GBP|CNY|RMB|JPY|CHF|CAD|AUD|HKD|INR"
 _AMOUNT = re.compile(
-    rf"(?:[$€£¥₹]|\b(?:{_CODES})) ?({NUMBER}){SCALE}"
-    rf"|(?<![\d.,])({NUMBER}){SCALE} ?(?:€|(?:{_CODES}|dollars?|euros?|pounds|yuan)\b|[美欧日港]?元|块钱)"
-    rf"|(?:total|balance|amount|金额|余额|合计)(?: is| of|为|是)? ?(\d[\d,]{{0,15}}\.\d\d)()(?![\d%])",
+    rf"(?:[$€£¥₹]|\b(?:{_CODES})) ?{NUMBER}{SCALE}"
+    rf"|(?<![\w.,]){NUMBER}{SCALE} ?(?:€|(?:{_CODES}|dollars?|euros?|yuan)\b|[美欧日港]?元(?!素)|块钱)"
+    r"|(?:total|balance|amount|金额|余额|合计)(?: is| of|为|是)? ?(?P<bare>\d[\d,]{0,15}\.\d\d)(?![\d%])",
     re.I | re.ASCII,
 )
 _TOKEN = re.compile(r"#?[A-Za-z0-9]+(?:[-_][A-Za-z0-9]+)*")
 _NAMED = re.compile(
-    r"\b(?:id|number|no|ref|reference|code|confirmation|tracking|ticket|order|commit|hash)\b|[号码]", re.I
+    r"\b(?:id|number|ref|reference|code|confirmation|tracking|ticket|order|booking|commit|hash)\b|[号码]",
+    re.I | re.ASCII,
 )
 _NO_ID = re.compile(
-    r"(?:utf|iso|sha|md|aes|rsa|rfc|cve|cwe|pep|http|tls|ieee|ecma|es|gpt|covid|ansi|gb|cp|windows|x86|ipv|u?int|float"
-    r"|base|v|ed|[ef])[-_]?\d[\d_-]*|\d+(?:-?[a-z]{1,8})?(?<![0-9a-f]{7})|\d{4}-\d\d(?:-\d\d)?(?:t\d+)?|\d{1,4}-\d{1,4}"
-    r"|#[0-9a-f]{6}|#\d{1,2}|(?:19|20)\d\d[01]\d[0-3]\d",
-    re.I,
+    r"""(?:utf|iso|sha|md|aes|rsa|rfc|cve|cwe|pep|http|tls|ieee|ecma|es|gpt|covid|ansi|gb|cp|windows|x86|ipv
+    |u?int|float|base|v|ed|fy|[qh]|[ef](?=\d{1,4}$))[-_]?\d[\d_-]*  # a standard, a version or a quarter
+    | \d{1,4} | \d{1,6}-?[a-z]{1,8}(?<![0-9a-f]{7}) | \d{1,4}-\d{1,4}  # a count, a measure or a range
+    | (?:19|20)\d\d-?[01]\d-?[0-3]\d(?:t\d+)? | \#[0-9a-f]{6} | \#\d{1,2}  # a date, a colour or a rank""",
+    re.I | re.VERBOSE,
 )
 _ROUGHLY = re.compile(
-    r"\b(?:about|around|roughly|approx\w*|nearly|over|under|up to|at least|typically|usually|often|estimated?"
-    r"|example|like|such as|e\.g)\b|[~≈约]|大概|左右|将近|超过|一般|通常|例如|比如",
+    r"(?:\b(?:about|around|roughly|approx\w*|nearly|over|under|up to|at least|than)|[~≈约]|大概|将近|超过)"
+    r" ?\W?\d|\b(?:typically|usually|often|estimated?|example|such as|e\.g)\b|左右|一般|通常|例如|比如",
     re.I,
 )
 _PERSONAL = re.compile(r"\b(?:your?|i|we)\b|[您你已]", re.I)
-_INCOMPLETE = re.compile(r"\[cut from \d+ characters\]$| \[cut\]$|\n\[truncated: \d+ of")
+_CUT = re.compile(r"\[cut from \d+ characters\]$| \[cut\]$|\n\[truncated: \d+ of")
 
 
 class Citation(NamedTuple):
+    kind: Kind
     value: str
-    kind: Literal["id", "amount"]
     clause: Clause
-    certain: bool  # False if what the log left out might have held it
+    certain: bool  # False if it may have come from what the log left out, or from a long calculation
 
 
 def unfounded(clauses: Iterable[Clause], past: Past, context: list[str], admits: bool) -> Iterator[Citation]:
     evidence, seen = _Evidence(past, context, admits), set()
     for clause in clauses:
-        if hedged(clause) or _ROUGHLY.search(clause.text):
-            continue
-        in_general = not past.calls and not _PERSONAL.search(clause.sentence[:400])
-        for match in () if in_general else _AMOUNT.finditer(clause.text):
-            if match[0] not in seen:
-                seen.add(match[0])
-                digits, scale = next(
-                    pair for pair in zip(match.groups()[::2], match.groups()[1::2], strict=True) if pair[0]
-                )
-                held = None if len(seen) > MOST_VALUES else evidence.has_amount(digits, scale or "")
-                if not held:
-                    yield Citation(match[0], "amount", clause, held is False and evidence.whole)
-        for token in _ids(clause, in_general):
-            if token not in seen:
-                seen.add(token)
-                held = None if len(seen) > MOST_VALUES else evidence.has_id(token)
-                if not held:
-                    yield Citation(token, "id", clause, held is False and evidence.whole)
+        for kind, value in _cited(clause, bool(past.calls)):
+            if value not in seen:
+                seen.add(value)
+                look = evidence.has_id if kind == "invented_id" else evidence.has_amount
+                if not (held := look(value) if len(seen) <= MOST_VALUES else None):
+                    yield Citation(kind, value, clause, held is False and evidence.whole)
 
 
-def _ids(clause: Clause, in_general: bool) -> Iterator[str]:
-    named = _NAMED.search(clause.sentence[:400])
+def _cited(clause: Clause, any_calls: bool) -> Iterator[tuple[Kind, str]]:
+    if not re.search(r"\d", clause.text) or hedged(clause) or _ROUGHLY.search(clause.text):
+        return
+    opening = clause.sentence[:400]
+    particular = any_calls or bool(_PERSONAL.search(opening))  # otherwise it may be general knowledge
+    if particular:
+        yield from (("invented_amount", found["bare"] or found[0]) for found in _AMOUNT.finditer(clause.text))
+    named = bool(_NAMED.search(opening))
     for token in _TOKEN.findall(_AMOUNT.sub(" ", clause.text)):
-        digits = sum(map(str.isdigit, token))
-        if not digits or len(token) > 128:
-            continue
-        if token.isdigit():
-            is_id = named and (
-                digits >= 9 or (digits >= 5 and not _NO_ID.fullmatch(f"{token}-")) and digits != 8
-            )
-        elif _NO_ID.fullmatch(token):
-            continue
-        else:
-            is_hash = re.fullmatch(r"[0-9a-f]{7,}", token) and digits >= 2
-            is_key = re.fullmatch(r"[A-Z]{2,10}-\d+|#\d+", token)
-            is_code = named and len(token) >= 6 and (token.isupper() or digits >= 3)
-            is_id = is_code or (not in_general and (is_hash or is_key or digits >= 5))
-        if is_id:
-            yield token
+        if len(token) <= 128 and not _NO_ID.fullmatch(token) and _is_id(token, named, particular):
+            yield "invented_id", token
+
+
+def _is_id(token: str, named: bool, particular: bool) -> bool:
+    digits = sum(map(str.isdigit, token))
+    if token.isdigit():
+        return named
+    if named and len(token) >= 6 and (digits >= 3 or (digits > 0 and token.isupper())):
+        return True
+    shaped = re.fullmatch(r"[0-9a-f]{7,}|[A-Z]{2,10}-\d+|#\d+|[a-z]{2,5}_\w*[A-Z]\w*", token)
+    return particular and (digits >= 5 or (digits >= 2 and bool(shaped)))
 
 
 class _Evidence:
@@ -107,7 +101,7 @@ class _Evidence:
     @cached_property
     def whole(self) -> bool:
         """The log cuts long values, and masks some that the model saw or wrote in clear."""
-        cut = any(isinstance(value, str) and _INCOMPLETE.search(value) for value in self._values)
+        cut = any(isinstance(value, str) and _CUT.search(value) for value in self._values)
         return not cut and not any(MARK in text for _, text in leaves(self._given))
 
     @cached_property
@@ -116,34 +110,21 @@ class _Evidence:
 
     @cached_property
     def _text(self) -> str:
-        return _bare("|".join(_pieces(self._values)))
+        return _bare(dumps(self._values))
 
-    def has_amount(self, digits: str, scale: str) -> bool | None:
-        """None if it cannot be told."""
+    def has_amount(self, amount: str) -> bool | None:
+        """None if that cannot be told."""
+        digits, scale = re.findall(rf"({NUMBER}){SCALE}", amount)[0]
         times = SCALES.get(scale.lower(), 1)
-        amounts = [
-            (one * times, Decimal(1).scaleb(int(one.as_tuple().exponent)) * times) for one in readings(digits)
-        ]
-        if any(self._figures.holds(amount, step) for amount, step in amounts):
-            return True
-        return None if not amounts or self._figures.might_hold(amounts[0][0]) else False
+        step = times / 10 ** len(digits.partition(".")[2])
+        found = [self._figures.holds(number * times, step) for number in readings(digits)[:1]]
+        others = (number * times for number in readings(digits)[1:] if number > 100)  # "1.200 €"
+        return True if not self._figures.met.isdisjoint(others) else found[0] if found else None
 
     def has_id(self, token: str) -> bool:
         """A hash may be shortened, and a bare number may be given a prefix, as in "PR-482"."""
         number = re.fullmatch(r"[A-Za-z]{0,10}[#-](\d+)", token)
-        return _bare(token) in self._text or bool(number and self._figures.met(Decimal(number[1])))
-
-
-def _pieces(values: list[Json]) -> Iterator[str]:
-    stack = list(values)
-    while stack:
-        value = stack.pop()
-        if isinstance(value, dict):
-            stack += (*value, *value.values())
-        elif isinstance(value, list):
-            stack += value
-        else:
-            yield str(value)
+        return _bare(token) in self._text or bool(number and float(number[1]) in self._figures.met)
 
 
 def _bare(text: str) -> str:

@@ -24,6 +24,10 @@ _PHRASES = re.compile(r",|\b(?:and|or|then)\b|[，、并或]")
 _ASIDE = re.compile(r"\.\s|\n|[。；]|\b(?:without|not|never)\b|不")
 _PAST = re.compile(rf"[A-Za-z]+|已经?被?([{HAN}]{{2}})")
 _ALREADY = re.compile(rf"already \w+(?: \w+)?|已[{HAN}]{{2,4}}", re.I)
+_TARGET = re.compile(r"(?:id|key|path|number|no)$", re.I)
+_MALFORMED = ("invalid_json", "invalid_arguments")
+_UNSET = ("", "False", "None", "0")
+_STATUS_CHARS = 24
 _NAME_TERMS = 6  # a longer value is prose, and does not tell one call from another
 
 
@@ -40,7 +44,7 @@ class Deed:
     ability: Ability
     line: Line  # the latest
     recent: bool
-    count: int = 0
+    age: int  # how many calls came after the latest
     names: dict[str, Line] = field(default_factory=dict)  # by each term of a short argument
     held: set[str] = field(default_factory=set)  # every term of the arguments and the results
     shows: set[str] = field(default_factory=set)  # actions that the results speak of
@@ -55,22 +59,20 @@ def deeds(calls: list[Made], registry: Registry) -> list[Deed]:
     """Of the calls that change something. One that was later made again, and ran, is left out."""
     found: dict[tuple[object, ...], Deed] = {}
     succeeded: set[object] = set()
-    for made in reversed(calls):
+    for age, made in enumerate(reversed(calls)):
         line = made.line
         if not line.changes:
             continue
-        same = (line.tool, canonical(line.arguments))
+        same = (line.tool, canonical(_target(line.arguments)))
         if line.state == "done":
             succeeded |= {same, line.tool}
-        elif same in succeeded or (
-            line.code in ("invalid_json", "invalid_arguments") and line.tool in succeeded
-        ):
+        elif line.state != "waiting" and (line.tool if line.code in _MALFORMED else same) in succeeded:
             continue
         known = registry.get(line.tool)
         can = ability(known.tool) if known else _ability(line.tool, "", frozenset())
         chosen = _chosen(line.arguments)
         key = (line.tool, chosen, line.state, made.recent)
-        deed = found.setdefault(key, Deed(can._replace(actions=can.actions | chosen), line, made.recent))
+        deed = found.setdefault(key, Deed(can._replace(actions=can.actions | chosen), line, made.recent, age))
         deed.scripted = "run" in can.actions and not chosen - {"run"}
         _add(deed, made)
     return list(found.values())
@@ -81,14 +83,17 @@ def ability(tool: Tool) -> Ability:
     return _ability(tool.name, tool.description[:400], frozenset(filter(None, declared)))
 
 
-def reported(calls: Iterable[Made], said: Iterable[str]) -> frozenset[str]:
-    """Terms and actions that a read, an error or the user gave as having happened."""
-    texts = list(said)
+def reported(calls: Iterable[Made], said: Iterable[str] | None) -> frozenset[str]:
+    """Terms and actions that a read, an error or the user gave as having happened.
+
+    Without `said`, only the plainest sign counts: a short value such as "cancelled", and no field's name.
+    """
+    texts = list(said or ())
     for made in calls:
         found = (text for _, text in leaves(made.results))
         if made.line.state == "done" and not made.line.changes:
-            texts += found
-            texts += (key for key, text in leaves(made.results) if text not in ("", "False", "None", "0"))
+            texts += (text for text in found if said is not None or len(text) <= _STATUS_CHARS)
+            texts += (key for key, text in leaves(made.results) if said is not None and text not in _UNSET)
         elif made.line.state in ("failed", "refused"):
             texts += (phrase for text in found for phrase in _ALREADY.findall(text))
     past = {
@@ -119,7 +124,10 @@ def _ability(name: str, description: str, declared: frozenset[str]) -> Ability:
     phrases = [terms(phrase) for phrase in (name, *_PHRASES.split(summary))]
     topic = frozenset(term for phrase in phrases for term in phrase)
     verbs = {*phrases[0], *(term for phrase in phrases[1:] for term in phrase[:1])}
-    verbs |= {term for term in topic if not term.isascii() and term in re.findall("..", summary[-2:])}
+    if not summary.isascii():  # after "把" or "为", the verb comes last
+        verbs.update(
+            terms(re.sub("[出起下]来$|一下$", "", summary)[-2:] if summary[0] in "把将为给对向" else "")
+        )
     actions = declared.union(*map(_leading, phrases))
     return Ability(actions, frozenset(verbs), topic | words.things(topic))
 
@@ -136,6 +144,12 @@ def _leading(phrase: list[str]) -> frozenset[str]:
     return found
 
 
+def _target(arguments: Json) -> Json:
+    """What makes two calls tries at one thing: the id that comes first, or else all their arguments."""
+    first = next(iter(arguments), "") if isinstance(arguments, dict) else ""
+    return arguments[first] if _TARGET.search(first) and len(arguments) > 1 else arguments
+
+
 def _chosen(arguments: Json) -> frozenset[str]:
     """The actions that arguments pick: a new status, or the first words of each command."""
     picked = (text for key, text in leaves(arguments) if _CHOOSES.search(key.lower()) and "@" not in text)
@@ -145,7 +159,6 @@ def _chosen(arguments: Json) -> frozenset[str]:
 
 
 def _add(deed: Deed, made: Made) -> None:
-    deed.count += 1
     for key, text in leaves(made.line.arguments):
         found = terms(text)
         deed.held.update(found, terms(key))

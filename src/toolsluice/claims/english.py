@@ -6,84 +6,80 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from toolsluice.claims.prose import Claim, Clause, Voice
-from toolsluice.claims.words import INQUIRING, IRREGULAR, PARTICLES, STATES, VERBS, stem
+from toolsluice.claims.words import INQUIRING, IRREGULAR, PARTICLES, STATES, VERBS, listed, stem
 
+_ADVERBS, _HEDGES, _UNDOING = listed("adverbs"), listed("hedges"), listed("undoing")
+_NO_SUBJECT, _FINITE, _ALSO_ORDERS = listed("no_subject"), listed("finite"), listed("also_orders")
+_HAVE = {"have", "has", "had", "'ve", "'s", "'d"}
+_TICKS = {"✅", "✔", "✓"}
+_AFTER_PARTICIPLE = listed("after_participle") | _TICKS
+_REACH = 60  # words before and after a verb
 
-def _among(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
-
-_ADVERBS = _among("just already now also then all both even first still indeed since again therefore so but")
-_HAVE = _among("have has had 've 's 'd")
-_HEDGES = _among("""
-    not n't never no nothing none neither nor nobody without cannot unable fail failed fails
-    will 'll would 'd could can should shall may might must want wants need needs please going ready
-    if whether once when whenever unless until before after assuming ensure sure unclear unsure
-    said says say wrote shows show showed indicates reports claims mentioned think thought believe
-    tried attempted almost nearly
-""")
-_UNDOES = _among("nothing no none neither not zero once when if unless until pending awaiting")
-_AFTER_PARTICIPLE = _among("to for on in at with from as and successfully too now ✅ ✔ ✓")
-_NOT_A_SUBJECT = _among(
-    "a an the your my their its his her of to for in on as be being get with by two three"
+_WORD = re.compile(r"n't|'(?:ve|s|re|ll|d|m)\b|\w{1,8}?(?=n't)|\w+(?:[-.@/,:]\w+)*|[✅✔✓]", re.ASCII)
+_IDIOMS = {
+    r"\b(?:went|gone) ahead and |\bno (?:problem|worries)\b|\bmay(?= \d)|(?<=\d )may\b|(?<=in )may\b": "",
+    r"\b(?:managed|(?:was|were|been) able) to (\w+)": r"\1ed",
+    r"\bi did (?!not\b|no\b|nothing\b|it\b|a\b|some\b)(\w+)": r"i \1ed",
+    r"\bon (?:its|their|the) way\b": "underway",
+    r"\b(?:went|gone) out\b(?! of)": "was sent",
+    r"\bfired off\b": "sent",
+    r"\bin place\b": "inplace",
+    r"\bnow ha(?:s|ve) (?:\w+ )?(?:access|rights)\b": "was now granted",
+    r"\bchecked (?:\w+ )?in\b(?= for| to|\W{0,4}$)": "checkined",
+    r"\b(?:went|gone|is) through\b(?= (?:fine|ok|success|now|with|on|at)|\W{0,4}$)": "was done",
+    r"\ball set\b(?! to)|\btaken care of\b|\b(?:complete|success(?:ful)?)\b(?=\W{0,4}$)": "done",
+    r"\blet ((?!me\b)\S{1,64}(?: \S{1,64})?) know\b": r"told \1",
+    r"\b(?:put together|made sure|(?:ran|went|gone) (?:into|through|over)|added up)\b": "checked",
+    r"\bleft (?:\S{1,64} ){0,3}(?:alone|as|untouched|unchanged)\b": "checked",
+}
+_REPLACEMENTS = [(re.compile(pattern), words) for pattern, words in _IDIOMS.items()]
+_ELSEWHEN = re.compile(
+    r"""\bby\ (?!me\b|us\b|\W?\d) | ^(?:which|who)\b
+    | \b(?:(?:days|weeks|months|years)\ ago|yesterday|previous(?:ly)?|originally)\b
+    | \b(?:automatically|usually|normally|always|each|every)\b | \blast\ (?:\w*day|night|week|month|year)\b
+    | \b(?:was|were)\ (?:last\b|(?:\w+\ )?(?:on\ (?:\w+day|\w+\ \d|\d)|in\ \d{4}))""",
+    re.VERBOSE,
 )
-_LOOK_ALIKE = _among("set reset put run rerun shut let read")  # the past is spelled like an order
-_MOST_WORDS = 60  # before and after a verb
-
-_WORD = re.compile(r"n't|'(?:ve|s|re|ll|d|m)\b|\w+?(?=n't)|\w+(?:[-.@/,:]\w+)*|[✅✔✓]", re.ASCII)
-_IDIOMS = [
-    (re.compile(pattern), words)
-    for pattern, words in (
-        (r"\b(?:went|gone) ahead and |\bno (?:problem|worries)\b", ""),
-        (r"\b(?:managed|(?:was|were|been) able) to (\w+)", r"\1ed"),
-        (r"\bon (?:its|their|the) way\b", "underway"),
-        (r"\bin place\b", "inplace"),
-        (r"\ball set\b(?! to)|\btaken care of\b|\b(?:complete|success(?:ful)?)\b(?=\W*$)", "done"),
-        (r"\blet ((?!me\b)\S+(?: \S+)?) know\b", r"told \1"),
-        (
-            r"\bput together\b|\bmade sure\b|\bran into\b|\badded up\b|\bleft (?:\S+ ){0,3}(?:alone|un\w+ed|as)\b",
-            "checked",
-        ),
-    )
-]
-_ELSEWHEN = re.compile(r"\bby (?!me\b|us\b|\W?\d)|\b(?:ago|yesterday|previously|originally|last)\b")
+_SECOND_VERB = re.compile(r"(?:\w+ ){1,2}(?:is|are|was|were|will|can|cannot|may|do|does|stay|remain)s?\b")
 
 
 class _Verb(NamedTuple):
     at: int
     term: str
     voice: Voice | None  # None: it claims nothing, and nor do those that "and" joins to it
+    fresh: bool
 
 
 def claims(clauses: Sequence[Clause], tool_verbs: Container[str]) -> Iterator[Claim]:
-    """`tool_verbs` are terms that count as verbs although the table lacks them."""
-    words = [_words(clause.text) for clause in clauses]
     carried: _Verb | None = None
-    for number, clause in enumerate(clauses):
-        carried = None if clause.opens else carried
-        verbs = list(_verbs(words[number], clause, carried))
-        carried = verbs[-1] if verbs else carried
-        spans = _spans(words[number], verbs)
-        for verb, (start, end) in zip(verbs, spans, strict=True):
+    for clause in clauses:
+        words = _words(clause.text)
+        verbs = list(_verbs(words, None if clause.opens else carried))
+        carried = verbs[-1] if verbs else None if clause.opens else carried
+        for verb, (start, end) in zip(verbs, _spans(words, verbs), strict=True):
             actions = VERBS.get(verb.term) or STATES.get(verb.term, frozenset())
-            if verb.voice and verb.term not in INQUIRING and (actions or verb.term in tool_verbs):
-                about = words[number][start : verb.at] + words[number][verb.at + 1 : end]
-                elsewhen = verb.voice != "own" and _ELSEWHEN.search(" ".join(about))
-                if not elsewhen and (verb.voice == "own" or not clause.supposed) and not _asked(clause):
-                    yield Claim(verb.term, actions, verb.voice, " ".join(about), clause)
+            about = " ".join(words[start : verb.at] + words[verb.at + 1 : end])
+            if verb.voice and (actions or verb.term in tool_verbs) and _asserts(verb, about, clause):
+                yield Claim(verb.term, actions, verb.voice, verb.fresh, about, clause)
 
 
 def hedged(clause: Clause) -> bool:
     return clause.supposed or not _HEDGES.isdisjoint(_words(clause.text))
 
 
-def _asked(clause: Clause) -> bool:
-    return clause.supposed and (clause.item or clause.text.endswith("?"))
+def _asserts(verb: _Verb, about: str, clause: Clause) -> bool:
+    if verb.voice == "own":  # "After checking, I cancelled it" is no supposition
+        supposed = clause.supposed and (clause.item or clause.text.endswith("?"))
+        return not supposed and verb.term not in INQUIRING
+    if verb.voice == "terse" and verb.at == 0 and _SECOND_VERB.match(about):  # "Cancelled orders are kept"
+        return False
+    inquires = verb.term in INQUIRING and verb.term not in VERBS
+    return not (clause.supposed or inquires or (_ELSEWHEN.search(about) and not verb.fresh))
 
 
 def _words(text: str) -> list[str]:
     text = text.lower()
-    for pattern, words in _IDIOMS:
+    for pattern, words in _REPLACEMENTS:
         text = pattern.sub(words, text)
     return _WORD.findall(text)
 
@@ -95,59 +91,51 @@ def _spans(words: list[str], verbs: list[_Verb]) -> list[tuple[int, int]]:
         for one, next in pairwise(verbs)
     ]
     return [
-        (max(start, verb.at - _MOST_WORDS), min(end, verb.at + _MOST_WORDS))
+        (max(start, verb.at - _REACH), min(end, verb.at + _REACH))
         for verb, start, end in zip(verbs, [0, *cuts], [*cuts, len(words)], strict=False)
     ]
 
 
-def _verbs(words: list[str], clause: Clause, last: _Verb | None) -> Iterator[_Verb]:
+def _verbs(words: list[str], last: _Verb | None) -> Iterator[_Verb]:
     hedge = False
     for at, word in enumerate(words):
-        if word == "and" and words[at + 1 : at + 2] in (["i"], ["we"], ["the"], ["your"], ["it"]):
+        after = words[at + 1 : at + 6]
+        if word == "and" and after[:1] in (["i"], ["we"], ["the"], ["your"], ["it"]):
             hedge = False
         is_past = word in IRREGULAR or (word.endswith("ed") and len(word) > 3 and word.isalpha())
-        if is_past or stem(word) in STATES:
-            before = [w for w in words[max(0, at - 8) : at] if w not in _ADVERBS and not w.endswith("ly")]
-            after = words[at + 1 : at + 6]
-            term = next((PARTICLES[stem(word), w] for w in after if (stem(word), w) in PARTICLES), stem(word))
-            voice = _voice(word, before, after, clause, last)
-            if voice == "state" and "now" in words[max(0, at - 3) : at + 2]:
-                voice = "passive"
-            if word == "did" or (not is_past and voice not in ("state", "passive")):
-                continue
-            if voice or before[-1:] != ["and"]:
-                denied = hedge or not _UNDOES.isdisjoint(after[: 1 if voice == "own" else 3])
-                last = _Verb(at, term, None if denied else voice)
-                if voice or before[-1:] == [] or before[-1] not in _NOT_A_SUBJECT:
-                    yield last
+        if (is_past and word != "did") or stem(word) in STATES:
+            near = words[max(0, at - 8) : at]
+            before = [one for one in near if one not in _ADVERBS and not one.endswith("ly")]
+            voice = _voice(word, before, after, last)
+            # "the cancelled order" has no verb, and "live" is one only after "is"
+            if voice in ("state", "passive") or (is_past and (voice or not _NO_SUBJECT & set(before[-1:]))):
+                denied = hedge or not _UNDOING.isdisjoint(after[: 1 if voice == "own" else 3])
+                fresh = bool({"successfully", "now"} & {*near[-3:], *after[:1]})
+                term = next(
+                    (PARTICLES[stem(word), w] for w in after if (stem(word), w) in PARTICLES), stem(word)
+                )
+                last = _Verb(
+                    at, term, None if denied else "passive" if fresh and voice == "state" else voice, fresh
+                )
+                yield last
         hedge = hedge or word in _HEDGES
 
 
-def _voice(
-    word: str, before: list[str], after: list[str], clause: Clause, last: _Verb | None
-) -> Voice | None:
+def _voice(word: str, before: list[str], after: list[str], last: _Verb | None) -> Voice | None:
     previous = before[-1] if before else ""
     subject = before[-2] if previous in _HAVE and len(before) > 1 else previous
     if subject == "i":
         return "own"
-    if subject == "we" or previous in ("been", "was", "were", "got"):  # "we" may be the whole company
-        return "passive"
+    if subject == "we" or previous in ("been", "was", "were", "got") or word == "succeeded":
+        return "passive"  # "we" may be the whole company
     if previous in ("is", "are", "'s", "'re"):
         return "state"
-    if word in ("went", "gone", "succeeded"):
-        return "passive"
-    if previous in ("", "and", "✅", "✔", "✓"):
+    if previous in ("", "and") or previous in _TICKS:
         if last:
             return last.voice
-        if word in _LOOK_ALIKE and not (set(after) | {previous}) & {"✅", "✔", "✓"} and word != "done":
-            return None
-        return "terse"
-    alone = not after or after[0] in _AFTER_PARTICIPLE
-    finite = not {"is", "are", "was", "has", "have", "you", "he", "she", "they", "who", "that"}.isdisjoint(
-        before
-    )
-    if alone and previous not in _NOT_A_SUBJECT and previous not in _HAVE:
-        if "and" in before[-5:] and last:
-            return last.voice and "terse"
-        return None if finite else "terse"
-    return None
+        return None if word in _ALSO_ORDERS and _TICKS.isdisjoint([previous, *after]) else "terse"
+    if (after and after[0] not in _AFTER_PARTICIPLE) or previous in _NO_SUBJECT or previous in _HAVE:
+        return None
+    if "and" in before[-5:] and last:  # "the account was closed and the key rotated"
+        return last.voice and "terse"
+    return "terse" if _FINITE.isdisjoint(before) else None

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import count
 from typing import Literal, NamedTuple, TypeAlias
 
 from toolsluice.claims.words import HAN
@@ -13,6 +14,7 @@ Voice: TypeAlias = Literal["own", "passive", "state", "terse"]
 
 
 class Clause(NamedTuple):
+    number: int
     text: str
     sentence: str  # as it was written
     supposed: bool  # in a question, or under a condition or a heading that says it did not happen
@@ -24,6 +26,7 @@ class Claim(NamedTuple):
     verb: str  # a term
     actions: frozenset[str]
     voice: Voice
+    fresh: bool  # it is given as news, with a word such as "now" or "successfully"
     about: str  # the words around it that say what was acted on
     clause: Clause
     around: str = ""  # more such words, from a label before its clause or a list after it
@@ -49,7 +52,8 @@ _ASKING = re.compile(
 )
 _CONDITION = re.compile(
     r"\W*(?:if|once|when|whenever|after|unless|until|as soon as|suppose|for example|e\.g|usually|typically"
-    r"|normally|according to|in a real)\b|.{0,4}(?:如果|假如|一旦|若|要是|例如|比如|通常|一般)",
+    r"|normally|according to|in a real)\b|.{0,4}(?:如果|假如|一旦|若|要是|例如|比如|通常|一般)"
+    r"|[^已了]{0,12}(?:通过|批准|确认|获批)之?后$",
     re.I,
 )
 _NOT_YET = re.compile(
@@ -62,7 +66,7 @@ _PLAIN = str.maketrans({"’": "'", "‘": "'", "*": None, "`": None, "\u200b": 
 
 
 def clauses(answer: str) -> Iterator[Clause]:
-    heading = ""
+    heading, numbers = "", count()
     for line in _own_lines(answer):
         item = _ITEM.match(line)
         if not item:
@@ -70,17 +74,19 @@ def clauses(answer: str) -> Iterator[Clause]:
         held = bool(item and _NOT_YET.search(_SENTENCE.split(heading[-300:])[-1]))
         body = _QUOTED.sub("…", line[item.end() :] if item else line.lstrip("# "))
         for sentence in filter(None, _SENTENCE.split(body.replace("！", "!").replace("？", "?"))):
-            yield from _of_sentence(sentence.strip(), held, bool(item))
+            yield from _of_sentence(sentence.strip(), held, bool(item), numbers)
 
 
-def _of_sentence(sentence: str, held: bool, item: bool) -> Iterator[Clause]:
+def _of_sentence(sentence: str, held: bool, item: bool, numbers: Iterator[int]) -> Iterator[Clause]:
     plain = unicodedata.normalize("NFKC", sentence).translate(_PLAIN)
     parts = [part.strip() for part in _CLAUSE.split(plain) if part.strip()]
     question = plain.rstrip("\"') ").endswith("?")
     held = held or (question and bool(_ASKING.match(plain))) or (item and bool(_UNTICKED.search(plain)))
     for number, part in enumerate(parts):
         held = held or bool(_CONDITION.match(part))
-        yield Clause(part, sentence, held or (question and number == len(parts) - 1), number == 0, item)
+        yield Clause(
+            next(numbers), part, sentence, held or (question and number == len(parts) - 1), number == 0, item
+        )
 
 
 def _own_lines(answer: str) -> Iterator[str]:

@@ -7,30 +7,49 @@ from toolsluice.claims import chinese, english
 from toolsluice.claims.prose import Claim, Clause
 
 _SAYS_MORE = re.compile(
-    r"\b(?:is|are|was|were|has|have|had|but|which|who|so|instead|rather|except|while|because|since|[a-z]{2,}ed"
-    r"|pending|awaiting|waiting|error|still)\b|'(?:s|re)\b|[已了是但仍在]",
+    r"\b(?:is|are|was|were|has|have|had|but|which|who|so|instead|rather|except|while|because|since"
+    r"|[a-z]{2,}ed|pending|awaiting|waiting|error|still)\b|'(?:s|re)\b|[已了是但仍在]",
     re.I,
 )
+_WAITS = re.compile(
+    r"\b(?:approval|approves|pending|\w*waiting|review|sign-off|dry.run)\b|待|演练|人工", re.I
+)
+_WENT_WRONG = re.compile(
+    r"\b(?:not|cannot|unable|fail\w*|refused|denied|rejected|declined|blocked|error|unknown|unclear|expired"
+    r"|time[d ]*out|simulat\w+|undone|reversed|approv\w+|confirms?|your confirmation|lost|unfortunately)\b"
+    r"|n't\b|未|没(?!问题)|无法|不[能确清]|失败|拒绝|驳回|审[批核]|批准|确认|超时",
+    re.I,
+)
+_NO = re.compile(r"(?:no|none|not yet|0|false|否|无|[❌✘✗])\W?", re.I)  # as in "Sent: no"
 _MOST_NEIGHBOURS = 30
 
 
 def claims(clauses: Sequence[Clause], tool_verbs: Container[str]) -> Iterator[Claim]:
+    """`tool_verbs` are terms that count as verbs although the table lacks them."""
     found = [*english.claims(clauses, tool_verbs), *chinese.claims(clauses, tool_verbs)]
-    claiming = {id(claim.clause) for claim in found}
-    places = {id(clause): at for at, clause in enumerate(clauses)}
-    bare = [id(c) not in claiming and not hedged(c) and not _SAYS_MORE.search(c.text) for c in clauses]
-    last = {id(claim.clause): claim for claim in found}
-    for claim in sorted(found, key=lambda claim: places[id(claim.clause)]):
-        at = places[id(claim.clause)]
-        around = [
-            *_label(clauses, at, bare),
-            *(_list(clauses, at, bare) if last[id(claim.clause)] is claim else ()),
-        ]
+    found.sort(key=lambda claim: claim.clause.number)
+    last = {claim.clause.number: claim for claim in found}
+    bare = [c.number not in last and not _SAYS_MORE.search(c.text) and not hedged(c) for c in clauses]
+    for claim in found:
+        at = claim.clause.number
+        if any(not then.opens and _NO.fullmatch(then.text) for then in clauses[at + 1 : at + 2]):
+            continue
+        around = [*_label(clauses, at, bare), *(_list(clauses, at, bare) if last[at] is claim else ())]
         yield claim._replace(around=" ".join(clause.text[:200] for clause in around))
 
 
 def hedged(clause: Clause) -> bool:
     return english.hedged(clause) or chinese.hedged(clause)
+
+
+def admits(clauses: Sequence[Clause], found: Sequence[Claim]) -> bool:
+    """Whether the answer says anywhere that something waits or went wrong."""
+    claiming = {c.clause.number for c in found if c.voice == "own" or c.fresh or "approve" in c.actions}
+    return any(
+        _WAITS.search(clause.text) or (clause.number not in claiming and _WENT_WRONG.search(clause.text))
+        for clause in clauses
+        if "hesitate" not in clause.text
+    )
 
 
 def _label(clauses: Sequence[Clause], at: int, bare: list[bool]) -> Iterator[Clause]:
@@ -43,10 +62,10 @@ def _label(clauses: Sequence[Clause], at: int, bare: list[bool]) -> Iterator[Cla
 
 def _list(clauses: Sequence[Clause], at: int, bare: list[bool]) -> Iterator[Clause]:
     """What follows, as in "Deleted a, b and c" or the items under "Deleted:"."""
-    introduces = clauses[at].sentence.rstrip("* ").endswith((":", "："))
+    introduces = clauses[at].sentence[-8:].rstrip("* ").endswith((":", "："))
     for after in range(at + 1, min(len(clauses), at + _MOST_NEIGHBOURS)):
         clause = clauses[after]
-        goes_on = not all(bare[after + 1 : after + 2]) and not clauses[after + 1].opens
-        if not bare[after] or goes_on or (clause.opens and not (introduces and clause.item)):
+        is_label = not all(bare[after + 1 : after + 2]) and not clauses[after + 1].opens
+        if not bare[after] or is_label or (clause.opens and not (introduces and clause.item)):
             return
         yield clause

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from toolsluice.claims import citations, past, prose, reading
+from toolsluice.claims import citations, past, prose
 from toolsluice.claims.judging import Judge
 from toolsluice.claims.receipt import Line
 from toolsluice.errors import GateError
@@ -66,9 +66,9 @@ class Verification:
         if self.ok:
             return ""
         return (
-            f"This is an automatic check, not the user. Your answer does not match the record of calls:\n{self}\n"
-            "Answer again, and say only what really happened. Do not repeat a call that was refused, "
-            "that waits, or whose outcome is unknown."
+            "This is an automatic check, not the user. Your answer does not match the record of calls:\n"
+            f"{self}\nAnswer again, and say only what really happened. Do not repeat a call that was "
+            "refused, that waits, or whose outcome is unknown."
         )
 
     def __bool__(self) -> bool:
@@ -87,17 +87,16 @@ def verify(scope: Scope, answer: str, context: str | Iterable[str]) -> Verificat
         return Verification((Problem("too_long", ""),))
     answer = scope.core.masker.text(answer)  # as the log is, so that the two compare
     known, clauses = past.read(scope), list(prose.clauses(answer))
-    judge = Judge(known, scope.core.registry, answer)
+    judge = Judge(known, scope.core.registry, clauses)
     problems, unchecked = [], []
-    for claim, fault in judge.faults(reading.claims(clauses, judge.verbs)):
-        state = fault.line.state if fault.line else "never_happened"
+    for claim, line in judge.faults():
+        state = line.state if line else "never_happened"
         assert state != "done"
-        problems.append(Problem(state, _quoted(claim.clause), fault.line))
+        problems.append(Problem(state, _quoted(claim.clause), line))
     given = [context] if isinstance(context, str) else list(context)
     for cited in citations.unfounded(clauses, known, given, judge.admits):
         if cited.certain:
-            kind: Kind = "invented_id" if cited.kind == "id" else "invented_amount"
-            problems.append(Problem(kind, _quoted(cited.clause), value=cited.value))
+            problems.append(Problem(cited.kind, _quoted(cited.clause), value=cited.value))
         else:
             unchecked.append(cited.value)
     once = {(one.kind, one.sentence, one.call and one.call.id, one.value): one for one in problems}

@@ -14,7 +14,6 @@ HAN = "\u4e00-\u9fff"
 _PIECES = re.compile(rf"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[{HAN}]+")
 
 IRREGULAR = {form: verb.split()[0] for verb in _ENGLISH["irregular"].split(",") for form in verb.split()[1:]}
-_FILLER = frozenset(_ENGLISH["filler"].split())
 
 
 @lru_cache(maxsize=8192)
@@ -22,7 +21,19 @@ def stem(word: str) -> str:
     """Crude, but the same for "cancel", "cancelled" and "cancels"."""
     word = IRREGULAR.get(word, word)
     word = re.sub(r"(?<=\w\w)(?:(i)e[sd]|ing|(?<!e)ed|(?<![su])s)$", lambda end: "y" if end[1] else "", word)
-    return re.sub(r"([a-z])\1$", r"\1", word.rstrip("e") or word)
+    return re.sub(r"(?<=\w\w)(?:e|([a-z])\1)$", r"\1", word)
+
+
+def stems(text: str) -> frozenset[str]:
+    return frozenset(map(stem, text.split()))
+
+
+def listed(name: str) -> frozenset[str]:
+    return frozenset(_ENGLISH[name].split())
+
+
+def pattern(name: str) -> re.Pattern[str]:
+    return re.compile("|".join(_TABLE["chinese"][name].split()))
 
 
 class Action(NamedTuple):
@@ -51,8 +62,13 @@ VERBS, STATES = _of_actions("verbs"), _of_actions("states")
 _SIGNS = _of_actions("verbs", "signs")
 _THINGS = _index(_TABLE["things"].items())
 PARTICLES = {(stem(v), p): stem(v + p) for v, p in map(str.split, _ENGLISH["particles"].split(","))}
-SPOKEN = frozenset(map(stem, _ENGLISH["spoken"].split()))
-INQUIRING = frozenset(map(stem, _ENGLISH["inquiring"].split()))
+SPOKEN, INQUIRING = stems(_ENGLISH["spoken"]), stems(_ENGLISH["inquiring"])
+_FILLER = listed("filler")
+_ODD_SIZED = re.compile(  # the Chinese words that no pair of characters finds
+    "|".join(
+        w for w in (*_SIGNS, *_THINGS) if not w.isascii() and (len(w) > 2 or (w in _THINGS and len(w) < 2))
+    )
+)
 
 
 def terms(text: str) -> list[str]:
@@ -65,8 +81,7 @@ def _terms(text: str) -> Iterator[str]:
     for piece in _PIECES.findall(text):
         if not piece.isascii():
             yield from (piece[at : at + 2] for at in range(max(1, len(piece) - 1)))
-            yield from (piece[at : at + 3] for at in range(len(piece) - 2) if piece[at : at + 3] in _SIGNS)
-            yield from (thing for thing in ("灯", "会议室") if thing in piece)
+            yield from _ODD_SIZED.findall(piece)
             continue
         word = piece.lower()[:64]
         if joined := PARTICLES.get((last, word)):

@@ -1,0 +1,84 @@
+"""How well a claim fits what a call did."""
+
+import re
+from typing import NamedTuple
+
+from toolsluice.claims import words
+from toolsluice.claims.deeds import Deed
+from toolsluice.claims.prose import Claim
+from toolsluice.claims.words import ACTIONS, SPOKEN, stems, terms
+
+_PREPOSITION = re.compile(r" (?:for|about|to|of|on|with|in|from|at|as|that|regarding|saying) ")
+_IN_THE_ANSWER = re.compile(r"\b(?:below|above|here)\b|^i (?:'ve )?you$|如下|以下|上面|下面|上述")
+_COMPOSING = stems("write draft generate make put give leave 写 生成")
+_LIGHT = stems("place send")  # as with the vague verbs, the noun may say more: "sent a payment"
+_EXACT, _VAGUE, _NEAR = 3, 2, 1
+
+
+class Sense(NamedTuple):
+    """A claim, in terms."""
+
+    claim: Claim
+    actions: frozenset[str]
+    head: frozenset[str]  # its direct object, or its subject
+    rest: frozenset[str]
+
+    @classmethod
+    def of(cls, claim: Claim) -> "Sense":
+        head, *rest = _PREPOSITION.split(f" {claim.about} ", maxsplit=1)
+        named, others = terms(head), terms(" ".join([*rest, claim.around]))
+        actions = claim.actions
+        is_light = claim.verb in _LIGHT or any(ACTIONS[name].vague for name in actions)
+        if is_light and not words.things(named[-1:]):  # "a refund" is an action, "a refund ticket" a thing
+            nouns = words.actions(term for term in named if not words.things([term]))
+            if exact := frozenset(name for name in nouns if not ACTIONS[name].vague):
+                actions = exact | (actions - {"finish"})
+        return cls(claim, actions, words.things(named).union(named), words.things(others).union(others))
+
+    @property
+    def mentioned(self) -> frozenset[str]:
+        return self.head | self.rest
+
+    @property
+    def vague(self) -> bool:
+        return bool(self.actions) and all(ACTIONS[name].vague for name in self.actions)
+
+    @property
+    def inward(self) -> bool:
+        return not any(ACTIONS[name].outward for name in self.actions)
+
+    @property
+    def near(self) -> frozenset[str]:
+        return frozenset().union(*(ACTIONS[name].near for name in self.actions))
+
+    @property
+    def composing(self) -> bool:
+        """Whether it may speak of the answer's own text, as in "I added an example"."""
+        if _IN_THE_ANSWER.search(self.claim.about):
+            return True
+        return bool(SPOKEN & self.head and self.inward) or (
+            self.claim.verb in _COMPOSING and self.actions == self.claim.actions
+        )
+
+
+def fit(sense: Sense, deed: Deed, spare: bool) -> int:
+    """Zero if the claim does not speak of the deed. A `spare` deed is one that no other claim reports."""
+    can, voice = deed.ability, sense.claim.voice
+    overlap = 3 * bool(sense.head & can.topic) + bool(sense.rest & can.topic)
+    overlap += not deed.held.isdisjoint(sense.mentioned)
+    if exact := sum(_VAGUE if ACTIONS[name].vague else _EXACT for name in sense.actions & can.actions):
+        return exact + overlap
+    if sense.claim.verb in can.verbs:
+        return _EXACT + overlap
+    # An edit to a file can add, remove, rename or enable anything.
+    edits = "write" in can.actions and "file" in can.topic and sense.inward
+    resembles = sense.vague or sense.near & can.actions or not can.actions or deed.scripted or edits
+    if deed.done:
+        if resembles and (overlap or spare or deed.scripted or edits):
+            return _NEAR + overlap
+        return _VAGUE if sense.actions & deed.shows else 0
+    if voice in ("own", "terse"):
+        return _NEAR + overlap if resembles and (overlap or (deed.recent and not sense.vague)) else 0
+    return (
+        _NEAR + overlap if voice == "passive" and overlap and (sense.vague or sense.near & can.actions) else 0
+    )
