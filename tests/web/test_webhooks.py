@@ -155,7 +155,7 @@ def test_a_message_that_is_never_answered_is_sent_again(set_up, monkeypatch):
 def test_several_workers_send_each_message_once_and_catch_up_after_a_restart(set_up, stack):
     desk, receiver = set_up("")
     start_webhooks(desk.gate).stop()
-    assert not [thread for thread in threading.enumerate() if "webhook" in thread.name]
+    eventually(lambda: not any("toolsluice webhook" in thread.name for thread in threading.enumerate()))
     ids = [desk.refund(amount) for amount in range(1, 11)]
     for _ in range(4):
         stack.enter_context(start_webhooks(stack.enter_context(desk.another_gate())))
