@@ -1,0 +1,1 @@
+"""The doors for agent frameworks. Each module needs the extra of its name."""

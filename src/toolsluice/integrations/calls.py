@@ -1,0 +1,108 @@
+"""A framework's call on its way through the gate, and the code that it brings along."""
+
+import json
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import count
+from typing import Any, NamedTuple
+
+from toolsluice.errors import ToolError
+from toolsluice.output.framing import frame, truncate
+from toolsluice.result import Result
+from toolsluice.session import Session
+from toolsluice.values import Arguments, Json, dumps
+
+_PAUSED = "The tool paused to wait for an answer."
+_code: ContextVar[Callable[[Arguments], Any]] = ContextVar("toolsluice_code")
+_log = logging.getLogger("toolsluice")
+
+
+class Reported(Exception):
+    """A failure that the framework has put into words for the model. It promises nothing."""
+
+
+class Paused(ToolError):
+    """The tool itself paused the run, and the framework will start it again from the top."""
+
+    def __init__(self, signal: BaseException) -> None:
+        super().__init__(_PAUSED)
+        self.signal = signal
+
+
+def perform(**arguments: Json) -> object:
+    return _code.get()(json.loads(dumps(arguments)))
+
+
+async def aperform(**arguments: Json) -> object:
+    return await perform(**arguments)  # type: ignore[misc]
+
+
+class Proposal(NamedTuple):
+    """A model's call. `session` has the agent's tools."""
+
+    session: Session
+    name: str
+    arguments: Json
+    id: str | None
+    turn: object = None
+
+    def run(self, code: Callable[[Arguments], object]) -> Result:
+        """`code` runs the framework's tool on the bound arguments, if the gate lets it."""
+        with _bringing(code):
+            results = (self.session.call(self.name, self.arguments, **one) for one in self._attempts())
+            return self._told(next(result for result in results if not _paused_earlier(result)))
+
+    async def arun(self, code: Callable[[Arguments], object]) -> Result:
+        with _bringing(code):
+            attempts = self._attempts()
+            while _paused_earlier(
+                result := await self.session.acall(self.name, self.arguments, **next(attempts))
+            ):
+                pass
+            return self._told(result)
+
+    async def ask(self) -> str | None:
+        """The id of the request that the call waits for, if it does."""
+        return await self.session.aask(self.name, self.arguments, **next(self._attempts()))
+
+    def refuse(self) -> Result | None:
+        """Record a call that the framework will not make, if the gate would not have made it either."""
+        if self.session.check(self.name, self.arguments).decision != "deny":
+            return None
+        return self.run(unreachable)
+
+    def _attempts(self) -> Iterator[dict[str, Any]]:
+        """Each start after a tool's own pause is a call of its own, and is found again after a crash."""
+        return ({"call_id": self.id, "turn": f"{self.turn}/{attempt}"} for attempt in count())
+
+    def _told(self, result: Result) -> Result:
+        error, gate = result.error, self.session.gate
+        if isinstance(error, Paused):
+            raise error.signal
+        if isinstance(error, Reported):
+            words = truncate(gate.masker.text(str(error)), gate.policy.limits.output_chars)
+            ending = "The call failed." if result.status == "failed" else result.content
+            return result._replace(content=f"{ending} The tool said:\n{frame(self.name, words)}")
+        if error and not isinstance(error, ToolError):
+            _log.warning("Call %s of %s did not succeed: %s", result.trace_id, self.name, result.detail)
+        return result
+
+
+def unreachable(_: Arguments) -> object:
+    """The code of a call that the framework has no tool for."""
+    raise ToolError("This tool cannot be called here.")
+
+
+def _paused_earlier(result: Result) -> bool:
+    return result.replayed and result.code == "tool_error" and _PAUSED in result.content
+
+
+@contextmanager
+def _bringing(code: Callable[[Arguments], object]) -> Iterator[None]:
+    token = _code.set(code)
+    try:
+        yield
+    finally:
+        _code.reset(token)

@@ -1,0 +1,142 @@
+"""The gate as an agent's middleware. Its `wrap_tool_call` also fits a plain `ToolNode`."""
+
+from asyncio import to_thread
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, Unpack
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.config import get_config
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.runtime import Runtime
+
+from toolsluice.integrations.calls import Proposal, unreachable
+from toolsluice.integrations.door import Door, Sessions, Settings, gate_tools, under
+from toolsluice.integrations.langchain.runs import Run
+from toolsluice.session import Session
+
+
+class GateMiddleware(AgentMiddleware[Any, Any, Any]):
+    """Takes every tool call of an agent through the gate. Put it last in the list.
+
+    `session` may be a function of the runtime. A sub-agent that runs inside a gated tool needs none.
+    """
+
+    def __init__(self, session: Sessions | None = None, **settings: Unpack[Settings]) -> None:
+        self._door = Door("langchain", session, settings)
+
+    def before_agent(self, state: Any, runtime: Runtime[Any]) -> None:
+        self._hear(_messages(state), runtime)
+
+    async def abefore_agent(self, state: Any, runtime: Runtime[Any]) -> None:
+        await to_thread(self.before_agent, state, runtime)
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        view, request = self._narrowed(request)
+        return self._watched(view, handler(request))
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ModelResponse[Any]:
+        view, request = await to_thread(self._narrowed, request)
+        return await to_thread(self._watched, view, await handler(request))
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
+        session, call, run = self._begin(request, sync=True)
+        if run.pauses.take_answers():
+            return run.rejected()
+
+        def perform(arguments: dict[str, Any]) -> object:
+            with run.signals():
+                return run.value(handler(run.request(arguments)))
+            return None
+
+        with under(session):
+            result = call.run(perform if request.tool else unreachable)
+        return run.delivered(result)
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
+    ) -> Any:
+        session, call, run = await to_thread(self._begin, request, sync=False)
+        if await to_thread(run.pauses.take_answers):
+            return run.rejected()
+
+        async def perform(arguments: dict[str, Any]) -> object:
+            with run.signals():
+                return run.value(await handler(run.request(arguments)))
+            return None
+
+        with under(session):
+            result = await call.arun(perform if request.tool else unreachable)
+        return await to_thread(run.delivered, result)
+
+    def _begin(self, request: ToolCallRequest, *, sync: bool) -> tuple[Session, Proposal, Run]:
+        session, made, messages = self._session(request.runtime), request.tool_call, _messages(request.state)
+        tools = [*request.runtime.tools, *filter(None, [request.tool])]
+        view = self._equipped(session, tools, request.runtime, sync=sync)
+        said = (at for at in reversed(range(len(messages))) if isinstance(messages[at], AIMessage))
+        at = next(said, None)
+        if at is not None:  # a plain ToolNode has no `before_agent`
+            self._hear(messages[:at], request.runtime, only_with_id=True)
+        turn = None if at is None else messages[at].id or at
+        return (
+            session,
+            Proposal(view, made["name"], made["args"], made["id"], turn),
+            Run(self._door, session, request),
+        )
+
+    def _narrowed(self, request: ModelRequest[Any]) -> tuple[Session, ModelRequest[Any]]:
+        for tool in request.tools:
+            if not isinstance(tool, BaseTool):
+                self._door.require_ungated(str(tool.get("name") or tool.get("type") or next(iter(tool), "")))
+        session = self._session(request.runtime)
+        view = self._equipped(session, [t for t in request.tools if isinstance(t, BaseTool)], request.runtime)
+        shown = [t for t in request.tools if not isinstance(t, BaseTool) or view.may_use(t.name)]
+        for name, own in gate_tools(session).items():
+            shown.append(StructuredTool(name=name, description=own.description, args_schema=own.input_schema))
+        return view, request.override(tools=shown)
+
+    def _watched(self, view: Session, response: ModelResponse[Any]) -> ModelResponse[Any]:
+        for message in response.result:
+            if isinstance(message, AIMessage):
+                for call in message.invalid_tool_calls:  # no tool node gets these
+                    Proposal(view, call["name"] or "", call["args"], call["id"]).refuse()
+                for block in message.content_blocks:  # a tool that was bound to the model itself
+                    if block["type"] == "server_tool_call":
+                        self._door.require_ungated(block["name"])
+        return response
+
+    def _session(self, runtime: object) -> Session:
+        return self._door.session(runtime, get_config().get("metadata", {}).get("lc_agent_name"))
+
+    def _equipped(
+        self, session: Session, tools: Iterable[BaseTool], runtime: object, *, sync: bool = True
+    ) -> Session:
+        schemas = {tool.name: convert_to_openai_tool(tool)["function"] for tool in tools}
+        self._door.verify(session, schemas)
+        translated = (
+            self._door.tool(name, shown.get("description"), shown.get("parameters", {}), sync=sync)
+            for name, shown in schemas.items()
+        )
+        return self._door.equip(session, translated, runtime)
+
+    def _hear(self, messages: list[Any], runtime: object, *, only_with_id: bool = False) -> None:
+        start = len(messages)
+        while start and isinstance(messages[start - 1], HumanMessage):
+            start -= 1
+        for message in messages[start:]:
+            if message.id or not only_with_id:
+                self._door.hear(runtime, str(message.text), message.id)
+
+
+def _messages(state: Any) -> list[Any]:
+    if isinstance(state, list):
+        return state
+    return list(state.get("messages", ()) if isinstance(state, dict) else getattr(state, "messages", ()))
