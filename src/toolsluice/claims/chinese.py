@@ -20,7 +20,7 @@ def claims(clauses: Sequence[Clause], tool_verbs: Container[str]) -> Iterator[Cl
             carried = None
         if clause.text.isascii() or clause.supposed:
             continue
-        for part in filter(None, re.split(r"(?=(?<!合)并|然后|同时)", clause.text)):
+        for part in filter(None, re.split(r"(?=(?<!合)并|然后|同时)", clause.text.replace("搞定", "办好了"))):
             claim = _claim(part, clause, carried if _JOINED.match(part) else None, tool_verbs)
             carried = claim.voice if claim else None
             if claim:

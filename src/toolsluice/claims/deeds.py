@@ -73,7 +73,7 @@ def deeds(calls: list[Made], registry: Registry) -> list[Deed]:
         chosen = _chosen(line.arguments)
         key = (line.tool, chosen, line.state, made.recent)
         deed = found.setdefault(key, Deed(can._replace(actions=can.actions | chosen), line, made.recent, age))
-        deed.scripted = "run" in can.actions and not chosen - {"run"}
+        deed.scripted |= "run" in can.actions and not chosen - {"run"} and "test" not in same[1]
         _add(deed, made)
     return list(found.values())
 
@@ -90,10 +90,10 @@ def reported(calls: Iterable[Made], said: Iterable[str] | None) -> frozenset[str
     """
     texts = list(said or ())
     for made in calls:
-        found = (text for _, text in leaves(made.results))
+        found = (text for _, text in leaves(made.returned or made.results))
         if made.line.state == "done" and not made.line.changes:
             texts += (text for text in found if said is not None or len(text) <= _STATUS_CHARS)
-            texts += (key for key, text in leaves(made.results) if said is not None and text not in _UNSET)
+            texts += (key for key, text in leaves(made.returned) if said is not None and text not in _UNSET)
         elif made.line.state in ("failed", "refused"):
             texts += (phrase for text in found for phrase in _ALREADY.findall(text))
     past = {
@@ -166,6 +166,6 @@ def _add(deed: Deed, made: Made) -> None:
             for term in found:
                 deed.names.setdefault(term, made.line)
     if deed.done:
-        found = [term for leaf in leaves(made.results) for term in terms(" ".join(leaf))]
+        found = [term for leaf in leaves(made.returned) for term in terms(" ".join(leaf))]
         deed.held.update(found)
         deed.shows |= words.actions(term for term in found if not words.things([term]))

@@ -35,7 +35,7 @@ _IDIOMS = {
 _REPLACEMENTS = [(re.compile(pattern), words) for pattern, words in _IDIOMS.items()]
 _ELSEWHEN = re.compile(
     r"""\bby\ (?!me\b|us\b|\W?\d) | ^(?:which|who)\b
-    | \b(?:(?:days|weeks|months|years)\ ago|yesterday|previous(?:ly)?|originally)\b
+    | \b(?:(?:hours|days|weeks|months|years)\ ago|yesterday|previous(?:ly)?|originally)\b
     | \b(?:automatically|usually|normally|always|each|every)\b | \blast\ (?:\w*day|night|week|month|year)\b
     | \b(?:was|were)\ (?:last\b|(?:\w+\ )?(?:on\ (?:\w+day|\w+\ \d|\d)|in\ \d{4}))""",
     re.VERBOSE,

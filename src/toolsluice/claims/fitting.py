@@ -72,13 +72,14 @@ def fit(sense: Sense, deed: Deed, spare: bool) -> int:
         return _EXACT + overlap
     # An edit to a file can add, remove, rename or enable anything.
     edits = "write" in can.actions and "file" in can.topic and sense.inward
-    resembles = sense.vague or sense.near & can.actions or not can.actions or deed.scripted or edits
+    exactly = {name for name in can.actions if not ACTIONS[name].vague}
+    near = sense.near & (exactly if exactly and deed.done else can.actions)  # a draft is not a comment
+    resembles = sense.vague or near or not can.actions or deed.scripted or edits
     if deed.done:
         if resembles and (overlap or spare or deed.scripted or edits):
             return _NEAR + overlap
         return _VAGUE if sense.actions & deed.shows else 0
     if voice in ("own", "terse"):
         return _NEAR + overlap if resembles and (overlap or (deed.recent and not sense.vague)) else 0
-    return (
-        _NEAR + overlap if voice == "passive" and overlap and (sense.vague or sense.near & can.actions) else 0
-    )
+    named = deed.recent and any(term in deed.names for term in sense.head)
+    return _NEAR + overlap if overlap and (sense.vague or near) and (voice == "passive" or named) else 0

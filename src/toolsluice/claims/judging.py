@@ -39,6 +39,9 @@ class Judge:
         request = past.said[-1] if past.said else ""
         self._request = frozenset(terms(request))
         self._asked = words.actions(self._request) | words.actions(c for c in request if not c.isascii())
+        self._ordered = words.actions(
+            terms(request.lower().replace("please", "")[:80])[:1]
+        )  # "Send it to Bo"
         self._tools = [ability(tool) for tool in registry if tool.behavior != "read_only"]
         self._can = frozenset().union(*(can.actions for can in self._tools))
         self._topics = frozenset().union(*(can.topic for can in self._tools))
@@ -52,11 +55,12 @@ class Judge:
         """Each false claim, with the call that it gets wrong, or None if no call did it."""
         senses = [Sense.of(claim) for claim in self._claims]
         claimed = frozenset().union(*(sense.actions for sense in senses))
-        spare = [deed.recent and not deed.ability.actions & claimed for deed in self._deeds]
         for sense in senses:
             if sense.actions == {"finish"}:
                 yield from self._whole_turn(sense)
                 continue
+            taken = claimed if sense.vague else claimed - _VAGUE
+            spare = [deed.recent and not deed.ability.actions & taken for deed in self._deeds]
             # Where a tool is made for the action, a call of another is not taken for it.
             open_ = sense.vague or not sense.actions & self._can
             fits = [
@@ -122,7 +126,8 @@ class Judge:
                 and (unlike or (of_the_call and self.admits))
             ):
                 return True
-        if "run" in claim.actions and state == "failed":  # a command that exits with an error has run
+        # A command that exits with an error has run, and a call that was undone was done.
+        if ("run" in claim.actions and state == "failed") or (state == "undone" and self.admits):
             return True
         asks = _FOR_APPROVAL.search(claim.about) and claim.actions & {"send", "create", "buy", "approve"}
         tries = "submit" in claim.actions or (claim.verb in _ATTEMPTS and state != "waiting")
@@ -154,7 +159,8 @@ class Judge:
         if claim.voice == "own":
             looked = self._has_read and (claim.verb in _LOOKING or "finish" in claim.actions)
             return not looked and (possible or not sense.vague)
-        if not possible or (_is_among(sense, self._reported) and not (claim.fresh and has_tool)):
+        is_news = has_tool and (claim.fresh or (sense.actions & self._ordered and claim.voice != "state"))
+        if not possible or _is_among(sense, self._just_reported if is_news else self._reported):
             return False
         if (
             any(deed.recent and (deed.done or claim.verb in _SETBACKS) for deed in self._deeds)
@@ -163,7 +169,11 @@ class Judge:
             return False  # it may be what came of another call
         asked = bool(sense.actions & self._asked) or claim.verb in self._request
         if claim.voice == "state":
-            return asked and not self._past.calls and bool(_PARTICULAR.search(claim.clause.text))
+            return (
+                asked
+                and not (self._past.calls or sense.vague)
+                and bool(_PARTICULAR.search(claim.clause.text))
+            )
         if claim.voice == "terse" and not claim.clause.item:
             asked = asked or bool(sense.head & self._topics) or not (self._has_read or sense.vague)
         return asked or (not self._past.calls and (claim.fresh or bool(_ADDRESSED.search(claim.clause.text))))

@@ -35,6 +35,7 @@ _ENDINGS = ("call", "late")
 class Made(NamedTuple):
     line: Line
     results: list[Json]  # all that came back from it, errors and previews too
+    returned: list[Json]  # of those, what the tool itself gave when it succeeded
     recent: bool  # it was made, repeated, answered or undone since the user last spoke
 
 
@@ -112,13 +113,16 @@ def _made(scope: Scope, id: str, records: list[Record], last_message: int) -> Ma
         return None
     sent = (r.detail[field] for field in ("arguments", "raw") for r in reversed(records) if field in r.detail)
     results = [record.detail["result"] for record in records if "result" in record.detail]
-    if entry and state == "done" and not any(step.status == "ok" for step in steps):
+    returned = [r.detail.get("result") for r in records if r.status == "ok"]
+    if entry and state == "done" and not returned:
         ending = calls.ending(entry)  # reconciled or settled, so the log may lack its result
-        results += [ending.content] if ending else []
+        returned = [ending.content] if ending else []
+        results += returned
     code = steps[-1].code if steps and state in ("refused", "failed") else None
     what = (id, first.tool or "", state, next(sent, None), _changes(scope, records), code)
     line = Line(*what, first.session, first.agent, first.time, first.id < last_message)
-    return Made(line, results, any(r.id > last_message and r.event != "expired" for r in records))
+    recent = any(r.id > last_message and r.event != "expired" for r in records)
+    return Made(line, results, returned, recent)
 
 
 def _changes(scope: Scope, records: list[Record]) -> bool:
