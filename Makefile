@@ -24,9 +24,8 @@ lock: | $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
 		--no-header --no-annotate --output-file requirements.lock
 
-# The base package, and a mail server for the demo.
 .venv/base-installed: requirements.lock pyproject.toml | $(BIN)/uv
-	$(INSTALL) --constraints requirements.lock -e . aiosmtpd
+	$(INSTALL) --constraints requirements.lock -e .
 	touch $@
 
 .venv/installed: requirements.lock pyproject.toml | $(BIN)/uv

@@ -26,7 +26,9 @@ def test_an_approved_call_runs_once_from_any_gate_on_the_store(shop):
     assert session.resume(result.approval_id).status == "pending"
 
     shop.gate(tools=[]).approvals.approve(result.approval_id, by="lin")
-    first = shop.gate().session(user="mei", id="chat").resume(result.approval_id)
+    restarted = shop.gate()
+    [request] = restarted.approvals.approved()
+    first = restarted.session(request.agent, request.user, request.session).resume(request.id)
     again = [session.resume(result.approval_id), session.call("update", CANCEL, call_id="c1")]
 
     assert (first.status, first.replayed, first.value) == ("ok", False, {"status": "cancelled"})

@@ -31,6 +31,10 @@ class Approvals:
         """The requests that wait for an answer, oldest first."""
         return self._open(("waiting",), by, session)
 
+    def approved(self, *, by: Who | None = None, session: str | None = None) -> builtins.list[Request]:
+        """The requests that are approved, and wait for their sessions to resume them."""
+        return self._open(("approved",), by, session)
+
     def unsettled(self, *, by: Who | None = None, session: str | None = None) -> builtins.list[Request]:
         """The calls, and the undos, whose outcome is unknown."""
         return self._open(UNSETTLED, by, session)

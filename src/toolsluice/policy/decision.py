@@ -51,7 +51,8 @@ class Decision(NamedTuple):
     findings: tuple[Finding, ...]  # strictest first
     effects: tuple[Effect, ...] = ()
     needs: Needs | None = None  # set for an ask
-    unenforced: Self | None = None  # what `enforce = true` everywhere would give, if that differs
+    # What `enforce = true` everywhere would give, if that differs. A quoted name would slow the hook's start.
+    unenforced: Self | None = None  # type: ignore[misc]
 
     @property
     def hard(self) -> bool:
@@ -71,7 +72,8 @@ class Decision(NamedTuple):
     def reasons(self) -> tuple[str, ...]:
         asking = self.decision == "ask"  # whoever answers must see every reason to ask, soft ones too
         findings = [finding for finding in self.findings if finding.level] if asking else self.deciding
-        return tuple(dict.fromkeys(map(str, findings)))
+        of_all = {one.reason for one in findings if one.effect is None}  # need not be said of each effect too
+        return tuple(dict.fromkeys(str(one) for one in findings if not (one.effect and one.reason in of_all)))
 
     def as_json(self) -> dict[str, Json]:
         return {
