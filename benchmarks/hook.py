@@ -56,30 +56,34 @@ def clean_python(folder: Path) -> str:
     return python
 
 
-def events(project: Path) -> dict[str, dict[str, object]]:
+def events(project: Path) -> dict[str, tuple[dict[str, object], str | None]]:
+    """Each with the decision that it must get."""
+
+    def event(tool: str, **arguments: str) -> dict[str, object]:
+        where = {"hook_event_name": "PreToolUse", "session_id": "benchmark", "cwd": str(project)}
+        return where | {"tool_name": tool, "tool_input": arguments}
+
     file = str(project / "src/app.py")
-    read = {"tool_name": "Read", "tool_input": {"file_path": file}}
     output = {"type": "text", "file": {"filePath": file, "content": Path(file).read_text()}}
-    calls = {
-        "Read": read,
-        "Bash": {"tool_name": "Bash", "tool_input": {"command": "git status && pytest -q 2>&1 | tail -n 20"}},
-        "Edit": {
-            "tool_name": "Edit",
-            "tool_input": {"file_path": file, "old_string": "a", "new_string": "b"},
-        },
-        "Read, afterwards": read | {"hook_event_name": "PostToolUse", "tool_response": output},
+    after = {"hook_event_name": "PostToolUse", "tool_response": output}
+    return {
+        "Read": (event("Read", file_path=file), "allow"),
+        "Bash": (event("Bash", command="git status && pytest -q 2>&1 | tail -n 20"), "allow"),
+        "Edit": (event("Edit", file_path=file, old_string="a", new_string="b"), "allow"),
+        "Bash, denied": (event("Bash", command="cat .env"), "deny"),
+        "Bash, left to the host": (event("Bash", command="cargo build --release"), None),
+        # A word such as "token" makes the masker load its detectors.
+        "Bash, masker loaded": (event("Bash", command="git commit -m 'Refresh the token'"), "allow"),
+        "Read, afterwards": (event("Read", file_path=file) | after, None),
     }
-    common = {"hook_event_name": "PreToolUse", "session_id": "benchmark", "cwd": str(project)}
-    return {name: common | call for name, call in calls.items()}
 
 
-def timed(command: list[str], event: dict[str, object] | None = None) -> float:
-    sent = json.dumps((event or {}) | {"tool_use_id": os.urandom(8).hex()}).encode()
+def timed(command: list[str], event: dict[str, object], expected: str | None = None) -> float:
+    sent = json.dumps(event | {"tool_use_id": os.urandom(8).hex()}).encode()
     began = time.perf_counter()
     done = subprocess.run(command, input=sent, stdout=subprocess.PIPE, check=True)
     taken = time.perf_counter() - began
-    if event and event["hook_event_name"] == "PreToolUse":
-        assert json.loads(done.stdout)["hookSpecificOutput"]["permissionDecision"] == "allow"
+    assert json.loads(done.stdout or "{}").get("hookSpecificOutput", {}).get("permissionDecision") == expected
     return taken
 
 
@@ -99,11 +103,11 @@ def measure(python: str, folder: Path, rounds: int) -> dict[str, float]:
 
     times: dict[str, list[float]] = {}
     for round in range(rounds + 1):
-        for name, event in events(project).items():
-            times.setdefault("python -c pass", []).append(timed([python, "-c", "pass"]))
+        for name, case in events(project).items():
+            times.setdefault("python -c pass", []).append(timed([python, "-c", "pass"], {}))
             (project / "toolsluice.toml").write_text(f"{POLICY}# {name} {round}\n")
-            times.setdefault(f"{name}, policy changed", []).append(timed(hook, event))
-            times.setdefault(name, []).append(timed(hook, event))
+            times.setdefault(f"{name}, policy changed", []).append(timed(hook, *case))
+            times.setdefault(name, []).append(timed(hook, *case))
     store = sqlite3.connect(folder / "state/toolsluice/store.db")
     assert store.execute("SELECT count(*) FROM audit").fetchone() == (
         2 * len(events(project)) * (rounds + 1),
@@ -120,11 +124,11 @@ def main() -> None:
         folder = Path(temporary).resolve()
         medians = measure(sys.executable if options.here else clean_python(folder), folder, options.rounds)
     bare = medians.pop("python -c pass")
-    print(f"{'python -c pass':34}{bare * 1000:6.1f} ms")
+    print(f"{'python -c pass':40}{bare * 1000:6.1f} ms")
     for name in sorted(medians, key=lambda name: "changed" in name):
         ratio, target = medians[name] / bare, TARGET_AFTER_A_CHANGE if "changed" in name else TARGET
         verdict = "within" if ratio <= target else "OVER"
-        print(f"{name:34}{medians[name] * 1000:6.1f} ms {ratio:5.1f} times  {verdict} the target of {target}")
+        print(f"{name:40}{medians[name] * 1000:6.1f} ms {ratio:5.1f} times  {verdict} the target of {target}")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pwd
 import sys
 from collections.abc import Callable
 
@@ -49,7 +50,7 @@ def _respond(host: str, event: Json, path: str | None, agent: str | None, worksp
     if workspace:  # a project's own hook may run beside this one, and must not spend its approvals
         id += f"@{_digest(path)[:6]}"
     gate = Gate(policy=cached_policy(path, workspace), partial=True)
-    output = respond(gate.session(agent=agent, id=id), gate, event)
+    output = respond(gate.session(agent=agent, user=_os_user(), id=id), gate, event)
     if _has_long_log(gate):
         gate.close()
     return output
@@ -85,6 +86,14 @@ def _policy_of_session(id: str, cwd: str) -> str:
         except FileExistsError:  # a parallel call was first
             return os.readlink(pin)
     return os.readlink(pin)
+
+
+def _os_user() -> str:
+    """Not from a variable, which anyone could set to a name that has more roles."""
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return str(os.getuid())
 
 
 def _has_long_log(gate: Gate) -> bool:
