@@ -11,6 +11,7 @@ FIELDS = {
     "Bash": "command",
     "WebFetch": "url",
     "WebSearch": "query",
+    "Patch": "patch",
     "Agent": "subagent_type",
     **dict.fromkeys(("Read", "Edit", "Write"), "file_path"),
 }

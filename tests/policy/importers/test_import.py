@@ -185,3 +185,12 @@ def test_whatever_the_patterns_the_policy_loads_and_prints_safely(tmp_path, file
     assert all(line.isprintable() for line in (*toml.split("\n"), *notes))
     with checker(tmp_path, toml) as check:
         assert check("Write", "toolsluice.toml") == "deny"
+
+
+def test_a_star_in_a_denied_program_also_crosses_folders(tmp_path):
+    with checker(tmp_path, claude(tmp_path, deny=["Bash(bin*)"]).toml) as check:
+        assert [check("Bash", line) for line in ("bind9", "bin/tool -x", "echo bin")] == [
+            "deny",
+            "deny",
+            "allow",
+        ]

@@ -32,19 +32,16 @@ def narrowed(pattern: str, wildcards: str = "*") -> str | None:
 def restrict(draft: Draft, scope: Scope, subject: str, pattern: str, wildcards: str = "*") -> None:
     """Add deny or ask rules that match all that `pattern` does."""
     pattern = pattern.strip()
-    worded = pattern.replace("?", "*") if "?" in wildcards else pattern
+    worded = re.sub(r"[^\S\n]", " ", pattern.replace("?", "*") if "?" in wildcards else pattern)
     if worded.endswith("*") and worded != "*" and not worded.endswith(" *"):
         worded += " *"
     fits = usable("run", worded)
     if fits:
         draft.add(scope._replace(key="run"), [worded])
     program = pattern.partition(" ")[0]
-    if (
-        fits
-        and _PLAIN.fullmatch(pattern)
-        and program not in UNSEEN_PROGRAMS
-        and not re.search(r"/.*\*", program)
-    ):
+    if fits and _PLAIN.fullmatch(pattern) and program not in UNSEEN_PROGRAMS:
+        if program.endswith("*") and program.rpartition("/")[2].strip("*"):  # `bin*` also takes in bin/tool
+            draft.add(scope._replace(key="run"), [f"{program}/* *"])
         return
     # A star can stand for half of a quoted word, or an operator, so only the text itself can be trusted.
     restrict_text(draft, scope, subject, _anywhere(pattern, wildcards))

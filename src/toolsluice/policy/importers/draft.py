@@ -14,7 +14,7 @@ from toolsluice.policy.patterns import EffectKey, compile_patterns
 
 SHELL_TOOLS = ("Bash", "Monitor")
 READ_TOOLS = ("Read", "NotebookRead", "Grep", "Glob", "LS")
-EDIT_TOOLS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
+EDIT_TOOLS = ("Edit", "Write", "MultiEdit", "NotebookEdit", "Patch")
 
 _WIDTH = 100
 _KEY_ORDER = ("run", "read", "write", "host", None)
@@ -63,6 +63,8 @@ class Draft:
             self._rules.setdefault(scope, {})[pattern] = None
 
     def finish(self, origin: str) -> Imported:
+        if not self._rules:
+            self.note("no rules", "the file has none that could be imported.")
         lines = [f"# Imported from {origin}. Keep this file in the project's top folder."]
         lines += ["#"] * bool(self._notes)
         for note in self._notes:

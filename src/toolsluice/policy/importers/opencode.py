@@ -32,9 +32,13 @@ _ACTIONS = {
     "list": _Action(("LS",), reads=True),
     "webfetch": _Action(("WebFetch",), "url"),
     "websearch": _Action(("WebSearch",), "query"),
+    # The names under which the plugin reports them.
+    "task": _Action(("Agent",), "subagent_type"),
+    "skill": _Action(("Skill",), "name"),
+    "question": _Action(("AskUserQuestion",)),
+    "todowrite": _Action(("TodoWrite",)),
 }
 _OUTSIDE = "external_directory"
-_FIELDS = {"task": "subagent_type", "skill": "name"}  # of version 1's tools
 
 
 def carry_over(text: str, path: str, draft: Draft) -> None:
@@ -64,9 +68,12 @@ class _Importer:
         self._files("write", _ACTIONS["edit"], of("edit"))
         self._outside(of(_OUTSIDE))
         actions = dict(_ACTIONS)
+        if self.shell == "shell":  # version 2
+            actions |= {"subagent": actions["task"], "skill": _Action(("Skill",))}
+            del actions["task"]
         for name in (entry.action for entry in entries if TOOL_NAME.fullmatch(entry.action)):
             if name not in (*actions, self.shell, _OUTSIDE):
-                actions[name] = _Action((name,), _FIELDS.get(name) if self.shell == "bash" else None)
+                actions[name] = _Action((name,))
         for name in list(actions)[2:]:
             self._tool(actions[name], of(name))
         handled = [*SHELL_TOOLS, *(tool for action in actions.values() for tool in action.tools)]

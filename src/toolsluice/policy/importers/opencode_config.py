@@ -15,7 +15,8 @@ MAX_RULES = 2_000  # each is compared with all that follow it
 _SUBSTITUTION = re.compile(r"\{(?:env|file):[^{}]*\}")
 _EDITING = ("write", "patch", "multiedit", "apply_patch")
 _PATH_ACTIONS = ("read", "edit", "external_directory")
-_PRESET_NAMES = {"ls": "list", "notebookread": "read", "notebookedit": "edit"}
+_PRESET_NAMES = {"ls": "list", "notebookread": "read", "notebookedit": "edit", "askuserquestion": "question"}
+_OTHER_ACTIONS = ("list", "skill", "question", "todowrite")
 
 
 class Entry(NamedTuple):
@@ -125,7 +126,9 @@ def _meant(action: str, shell: str) -> str:
     lower = action.strip().lower()
     if lower in ("bash", "shell", "monitor", "powershell"):
         return shell
+    if lower in ("task", "subagent", "agent"):
+        return "task" if shell == "bash" else "subagent"
     if lower in _EDITING:
         return "edit"
-    is_known = lower in (*_PATH_ACTIONS, "list", *map(str.lower, CODING_TOOLS))
+    is_known = lower in (*_PATH_ACTIONS, *_OTHER_ACTIONS, *_PRESET_NAMES, *map(str.lower, CODING_TOOLS))
     return _PRESET_NAMES.get(lower, lower) if is_known else action

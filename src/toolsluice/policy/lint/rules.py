@@ -12,8 +12,8 @@ from toolsluice.effects.effect import Effect
 from toolsluice.effects.protected import is_settings
 from toolsluice.effects.shell.knowledge import Knowledge
 from toolsluice.output.visible import visible
-from toolsluice.policy.lint.breadth import readings, too_broad, whole_tools
 from toolsluice.policy.conditions import ConditionError
+from toolsluice.policy.lint.breadth import readings, too_broad, whole_tools
 from toolsluice.policy.lint.coverage import ANY, in_scope_of, samples
 from toolsluice.policy.model import VERDICTS, Policy, Rule, covers
 from toolsluice.policy.patterns import compile_patterns
@@ -23,6 +23,7 @@ from toolsluice.tools.profile import Profile
 AdviceKind: TypeAlias = Literal["dead", "shadowed", "broad"]
 _Rivals: TypeAlias = list[tuple[Rule, bool]]
 
+_KINDS = {name: tuple(tool.kinds.values()) for name, tool in CODING_TOOLS.items() if tool.kinds}
 _EFFECTS_OF_KIND = {
     "shell": ("run", "read", "write", "host"),
     "read_path": ("read",),
@@ -138,9 +139,9 @@ class _Linter:
         usable = any(covers(agent.tools, tool) for agent in own for tool in rule.tools)
         if own and not usable and rule.decision != "deny":  # a denial may be there in case the lists grow
             return "none of its agents has any of its tools"
-        if rule.effect and self.policy.preset and all(name in CODING_TOOLS for name in rule.tools):
+        if rule.effect and self.policy.preset and all(name in _KINDS for name in rule.tools):
             settings = (self.policy.tools[name].kinds for name in rule.tools if name in self.policy.tools)
-            kinds = [kind for name in rule.tools for kind in CODING_TOOLS[name].kinds.values() or ["url"]]
+            kinds = [kind for name in rule.tools for kind in _KINDS[name]]
             if not any(settings) and not any(rule.effect in _EFFECTS_OF_KIND[kind] for kind in kinds):
                 return f"none of its tools has a {rule.effect} effect"
         return None

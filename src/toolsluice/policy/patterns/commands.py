@@ -64,6 +64,8 @@ def _words(pattern: str) -> tuple[str, ...]:
             f"command pattern {pattern!r} holds the shell operator {operator[0]!r}. Each command of a line is"
             " judged on its own: write one pattern for each, or quote the character if it is text"
         )
+    if space := re.search(r"[^\S \t]", unquoted):
+        raise ValueError(f"command pattern {pattern!r} holds the space {space[0]!r}. Type a plain one")
     if re.match(r"\w+=", words[0]):
         raise ValueError(f"command pattern {pattern!r} starts with a variable. Start it with the program")
     return tuple(words)
