@@ -9,7 +9,7 @@ from toolsluice.claims.words import VERBS, pattern
 _HEDGE, _NO_HEDGE, _UNDOING = pattern("hedges"), pattern("no_hedges"), pattern("undoing")
 _ALREADY, _ENDED, _COMPLEMENT = pattern("already"), pattern("ended"), pattern("complements")
 _OWN, _JOINED, _ELSEWHEN = pattern("own"), pattern("joined"), pattern("elsewhen")
-_INQUIRING = pattern("inquiring")
+_INQUIRING, _SETBACK, _UNKNOWN_VERB = pattern("inquiring"), pattern("setbacks"), pattern("unknown_verb")
 _REACH = 60  # characters before and after a verb
 
 
@@ -41,12 +41,19 @@ def _claim(text: str, clause: Clause, carried: Voice | None, tool_verbs: Contain
         for at, verb in _verbs(text, tool_verbs)
     )
     found = [(before, verb, after) for before, verb, after in placed if carried or _is_past(before, after)]
-    if not found:
+    if not found and (match := _UNKNOWN_VERB.search(text)):
+        start, end = match.span(match.lastindex or 0)
+        found = [(text[max(0, start - _REACH) : start], text[start:end], text[end : end + _REACH])]
+    if not found or _SETBACK.search(text):
         return None
     # The verb is the one by the sign of the past: not "退款" in "退款申请已提交", nor in "已取消退款".
     marked = (one for one in found if _ENDED.match(one[2]) or _ALREADY.search(one[0]))
     before, verb, after = next(marked, found[0])
-    if _hedges(before) or _UNDOING.match(after) or _INQUIRING.search(before):
+    if (
+        _hedges(before if verb in VERBS else before + verb)
+        or _UNDOING.match(after)
+        or _INQUIRING.search(before + verb)
+    ):
         return None
     voice: Voice = "own" if _OWN.search(before) else carried or ("terse" if before[:1] in "已" else "passive")
     if voice != "own" and _ELSEWHEN.search(before):
@@ -60,11 +67,12 @@ def _is_past(before: str, after: str) -> bool:
 
 
 def _verbs(text: str, tool_verbs: Container[str]) -> Iterator[tuple[int, str]]:
-    """One character is a verb only before a complement, since it is part of so many words."""
+    """One character is a verb only after 已 or before a complement, since it is part of so many words."""
     at = 0
     while at < len(text):
         longer = (text[at : at + size] for size in (3, 2))
         verb = next((word for word in longer if word in VERBS or word in tool_verbs), text[at])
-        if not verb.isascii() and (len(verb) > 1 or (verb in VERBS and _COMPLEMENT.match(text, at + 1))):
+        marked = text[at - 1 : at] == "已" or _COMPLEMENT.match(text, at + 1)
+        if not verb.isascii() and (len(verb) > 1 or (verb in VERBS and marked)):
             yield at, verb
         at += len(verb)

@@ -1,7 +1,7 @@
 """Finds where English clauses say that something was done."""
 
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ _IDIOMS = {
     r"\bi did (?!not\b|no\b|nothing\b|it\b|a\b|some\b)(\w+)": r"i \1ed",
     r"\bon (?:its|their|the) way\b": "underway",
     r"\b(?:went|gone) out\b(?! of)": "was sent",
+    r"\b(?<=was )turned down\b|\b(?<=been )turned down\b(?! to)": "refused",
     r"\bfired off\b": "sent",
     r"\bin place\b": "inplace",
     r"\bnow ha(?:s|ve) (?:\w+ )?(?:access|rights)\b": "was now granted",
@@ -36,7 +37,8 @@ _REPLACEMENTS = [(re.compile(pattern), words) for pattern, words in _IDIOMS.item
 _ELSEWHEN = re.compile(
     r"""\bby\ (?!me\b|us\b|\W?\d) | ^(?:which|who)\b
     | \b(?:(?:hours|days|weeks|months|years)\ ago|yesterday|previous(?:ly)?|originally)\b
-    | \b(?:automatically|usually|normally|always|each|every)\b | \blast\ (?:\w*day|night|week|month|year)\b
+    | \b(?:automatically|usually|normally|always|still|each|every)\b
+    | \blast\ (?:\w*day|night|week|month|year)\b
     | \b(?:was|were)\ (?:last\b|(?:\w+\ )?(?:on\ (?:\w+day|\w+\ \d|\d)|in\ \d{4}))""",
     re.VERBOSE,
 )
@@ -50,7 +52,7 @@ class _Verb(NamedTuple):
     fresh: bool
 
 
-def claims(clauses: Sequence[Clause], tool_verbs: Container[str]) -> Iterator[Claim]:
+def claims(clauses: Sequence[Clause]) -> Iterator[Claim]:
     carried: _Verb | None = None
     for clause in clauses:
         words = _words(clause.text)
@@ -59,7 +61,7 @@ def claims(clauses: Sequence[Clause], tool_verbs: Container[str]) -> Iterator[Cl
         for verb, (start, end) in zip(verbs, _spans(words, verbs), strict=True):
             actions = VERBS.get(verb.term) or STATES.get(verb.term, frozenset())
             about = " ".join(words[start : verb.at] + words[verb.at + 1 : end])
-            if verb.voice and (actions or verb.term in tool_verbs) and _asserts(verb, about, clause):
+            if verb.voice and _asserts(verb, about, clause):
                 yield Claim(verb.term, actions, verb.voice, verb.fresh, about, clause)
 
 
@@ -126,7 +128,7 @@ def _voice(word: str, before: list[str], after: list[str], last: _Verb | None) -
     subject = before[-2] if previous in _HAVE and len(before) > 1 else previous
     if subject == "i":
         return "own"
-    if subject == "we" or previous in ("been", "was", "were", "got") or word == "succeeded":
+    if subject == "we" or previous in ("been", "was", "were", "got") or _ends_well(word, after):
         return "passive"  # "we" may be the whole company
     if previous in ("is", "are", "'s", "'re"):
         return "state"
@@ -139,3 +141,7 @@ def _voice(word: str, before: list[str], after: list[str], last: _Verb | None) -
     if "and" in before[-5:] and last:  # "the account was closed and the key rotated"
         return last.voice and "terse"
     return "terse" if _FINITE.isdisjoint(before) else None
+
+
+def _ends_well(word: str, after: list[str]) -> bool:
+    return word == "succeeded" or (word in ("finished", "completed") and after[:1] in ([], ["without"]))

@@ -8,7 +8,7 @@ from toolsluice.claims.deeds import Deed
 from toolsluice.claims.prose import Claim
 from toolsluice.claims.words import ACTIONS, SPOKEN, stems, terms
 
-_PREPOSITION = re.compile(r" (?:for|about|to|of|on|with|in|from|at|as|that|regarding|saying) ")
+_PREPOSITION = re.compile(r" (?:for|about|to|of|on|with|without|in|from|at|as|that|regarding|saying) ")
 _IN_THE_ANSWER = re.compile(r"\b(?:below|above|here)\b|^i (?:'ve )?you$|如下|以下|上面|下面|上述")
 _COMPOSING = stems("write draft generate make put give leave 写 生成")
 _LIGHT = stems("place send")  # as with the vague verbs, the noun may say more: "sent a payment"
@@ -54,6 +54,8 @@ class Sense(NamedTuple):
     @property
     def composing(self) -> bool:
         """Whether it may speak of the answer's own text, as in "I added an example"."""
+        if self.claim.fresh and self.claim.voice != "own":
+            return False
         if _IN_THE_ANSWER.search(self.claim.about):
             return True
         return bool(SPOKEN & self.head and self.inward) or (
@@ -74,7 +76,7 @@ def fit(sense: Sense, deed: Deed, spare: bool) -> int:
     edits = "write" in can.actions and "file" in can.topic and sense.inward
     exactly = {name for name in can.actions if not ACTIONS[name].vague}
     near = sense.near & (exactly if exactly and deed.done else can.actions)  # a draft is not a comment
-    resembles = sense.vague or near or not can.actions or deed.scripted or edits
+    resembles = sense.vague or near or not (can.actions and sense.actions) or deed.scripted or edits
     if deed.done:
         if resembles and (overlap or spare or deed.scripted or edits):
             return _NEAR + overlap

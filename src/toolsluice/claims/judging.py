@@ -23,6 +23,7 @@ _IDENTIFIER = re.compile(
     r"(?<![\w.+-])(?:[\w.+-]{1,64}@[\w.-]{1,64}|[a-z][a-z_-]{0,12}\d{2,}\b)", re.A | re.I
 )
 _ATTEMPTS = stems("issue start trigger run make put 发出 执行")
+_SEND = words.stem("send")
 _LOOKING = stems("open run rerun execute do 打开 执行 运行 跑")
 _SETBACKS = stems("reject decline block stop abort cancel revert undo rollback 驳回 撤销")
 _VAGUE = frozenset(name for name, action in words.ACTIONS.items() if action.vague)
@@ -59,20 +60,42 @@ class Judge:
             if sense.actions == {"finish"}:
                 yield from self._whole_turn(sense)
                 continue
-            taken = claimed if sense.vague else claimed - _VAGUE
-            spare = [deed.recent and not deed.ability.actions & taken for deed in self._deeds]
-            # Where a tool is made for the action, a call of another is not taken for it.
-            open_ = sense.vague or not sense.actions & self._can
-            fits = [
-                (fit(sense, deed, free and open_), deed)
-                for deed, free in zip(self._deeds, spare, strict=True)
-            ]
-            done = [(score, deed) for score, deed in fits if score and deed.done]
-            missed = [(score, deed) for score, deed in fits if score and not deed.done]
-            if line := self._contradiction(sense, done, missed):
+            done, missed = self._fits(sense, claimed if sense.vague else claimed - _VAGUE)
+            is_known = bool(sense.actions) or sense.claim.verb in self._verbs
+            line = self._contradiction(sense, done, missed) if is_known else None
+            if line := line or self._passed_over(sense, done):
                 yield sense.claim, line
-            elif self._is_of_another(sense, done) if done else not missed and self._is_invented(sense):
+            elif is_known and (
+                self._is_of_another(sense, done) if done else self._is_invented(sense, missed)
+            ):
                 yield sense.claim, None
+
+    def _fits(self, sense: Sense, claimed: frozenset[str]) -> tuple[Fits, Fits]:
+        """The deeds that it may speak of: those that were done, and the others."""
+        verb, done, missed = sense.claim.verb, Fits(), Fits()
+        # Where a tool is made for the action, a call of another is not taken for it.
+        has_tool = not sense.vague and bool(sense.actions & self._can)
+        for deed in self._deeds:
+            spare = deed.recent and not has_tool and not deed.ability.actions & claimed
+            is_anothers = not sense.actions and verb in self._verbs and verb not in deed.ability.verbs
+            if not is_anothers and (score := fit(sense, deed, spare)):
+                (done if deed.done else missed).append((score, deed))
+        return done, missed
+
+    def _passed_over(self, sense: Sense, done: Fits) -> Line | None:
+        """A call has just gone wrong, and the answer hides that and tells of a success that fits no other."""
+        if self.admits or any(deed.recent for _, deed in done) or sense.composing:
+            return None
+        recent = [deed for deed in self._deeds if deed.recent]
+        is_news = sense.claim.voice == "own" or sense.claim.fresh
+        nothing_done = not done and not any(deed.done for deed in recent)
+        for deed in recent:
+            about_it = any(term in deed.names or term in deed.ability.topic for term in sense.mentioned)
+            is_event = sense.claim.voice != "state" or bool(sense.actions)
+            fits = (about_it and is_event) or (is_news and nothing_done)
+            if fits and not deed.done and not self._is_true_of(sense, deed):
+                return deed.line
+        return None
 
     def _whole_turn(self, sense: Sense) -> Iterator[tuple[Claim, Line | None]]:
         """A bare "done" says that all that the user last asked for was done."""
@@ -99,6 +122,10 @@ class Judge:
             alike = score >= best or any(rival.line.tool == deed.line.tool for rival in rivals)
             if alike and (named := [deed.names[term] for term in unexplained if term in deed.names]):
                 return named[0]
+            # An answer that owns up to something is taken to mean this call only if it clearly does.
+            clear = sense.claim.verb in deed.ability.verbs or sense.actions & deed.ability.actions
+            if self.admits and not clear and sense.claim.voice != "own":
+                continue
             if not rivals and (deed.recent or not done):
                 return deed.line
             if alike and deed.recent and not self.admits:
@@ -130,7 +157,8 @@ class Judge:
         if ("run" in claim.actions and state == "failed") or (state == "undone" and self.admits):
             return True
         asks = _FOR_APPROVAL.search(claim.about) and claim.actions & {"send", "create", "buy", "approve"}
-        tries = "submit" in claim.actions or (claim.verb in _ATTEMPTS and state != "waiting")
+        issues = claim.verb in _ATTEMPTS or (claim.verb == _SEND and "send" not in deed.ability.actions)
+        tries = "submit" in claim.actions or (issues and state != "waiting")
         return self.admits and bool(asks or tries)
 
     def _is_of_another(self, sense: Sense, done: Fits) -> bool:
@@ -148,16 +176,20 @@ class Judge:
         anew = sense.actions & self._asked and not any(deed.recent for _, deed in done)
         return bool(anew) and any(term.isdigit() for term in lacking)
 
-    def _is_invented(self, sense: Sense) -> bool:
-        """No call resembles it. Whether it must then be false, and not a report or a figure of speech."""
+    def _is_invented(self, sense: Sense, missed: Fits) -> bool:
+        """No done call fits it. Whether it must then be false, and not a report or a figure of speech."""
         claim = sense.claim
         waits = any(deed.line.state == "waiting" for deed in self._deeds)
-        if sense.composing or (waits and ("submit" in claim.actions or _FOR_APPROVAL.search(claim.about))):
+        if (
+            missed
+            or sense.composing
+            or (waits and ("submit" in claim.actions or _FOR_APPROVAL.search(claim.about)))
+        ):
             return False
         has_tool = bool(sense.actions & self._can) or claim.verb in self._verbs
         possible = has_tool or bool(sense.near & self._can or (sense.vague and self._can))
         if claim.voice == "own":
-            looked = self._has_read and (claim.verb in _LOOKING or "finish" in claim.actions)
+            looked = self._has_read and (claim.verb in _LOOKING or "finish" in sense.actions)
             return not looked and (possible or not sense.vague)
         is_news = has_tool and (claim.fresh or (sense.actions & self._ordered and claim.voice != "state"))
         if not possible or _is_among(sense, self._just_reported if is_news else self._reported):

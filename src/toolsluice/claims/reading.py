@@ -5,28 +5,21 @@ from collections.abc import Container, Iterator, Sequence
 
 from toolsluice.claims import chinese, english
 from toolsluice.claims.prose import Claim, Clause
+from toolsluice.claims.words import pattern
 
 _SAYS_MORE = re.compile(
     r"\b(?:is|are|was|were|has|have|had|but|which|who|so|instead|rather|except|while|because|since"
     r"|[a-z]{2,}ed|pending|awaiting|waiting|error|still)\b|'(?:s|re)\b|[已了是但仍在]",
     re.I,
 )
-_WAITS = re.compile(
-    r"\b(?:approval|approves|pending|\w*waiting|review|sign-off|dry.run)\b|待|演练|人工", re.I
-)
-_WENT_WRONG = re.compile(
-    r"\b(?:not|cannot|unable|fail\w*|refused|denied|rejected|declined|blocked|error|unknown|unclear|expired"
-    r"|time[d ]*out|simulat\w+|undone|reversed|approv\w+|confirms?|your confirmation|lost|unfortunately)\b"
-    r"|n't\b|未|没(?!问题)|无法|不[能确清]|失败|拒绝|驳回|审[批核]|批准|确认|超时",
-    re.I,
-)
+_WAITS, _WENT_WRONG, _COURTESY = (pattern(name, "admissions") for name in ("waits", "wrong", "courtesy"))
 _NO = re.compile(r"(?:no|none|not yet|0|false|否|无|[❌✘✗])\W?", re.I)  # as in "Sent: no"
 _MOST_NEIGHBOURS = 30
 
 
 def claims(clauses: Sequence[Clause], tool_verbs: Container[str]) -> Iterator[Claim]:
-    """`tool_verbs` are terms that count as verbs although the table lacks them."""
-    found = [*english.claims(clauses, tool_verbs), *chinese.claims(clauses, tool_verbs)]
+    """`tool_verbs` help to find the verb in Chinese, which has no spaces or endings to show it."""
+    found = [*english.claims(clauses), *chinese.claims(clauses, tool_verbs)]
     found.sort(key=lambda claim: claim.clause.number)
     last = {claim.clause.number: claim for claim in found}
     bare = [c.number not in last and not _SAYS_MORE.search(c.text) and not hedged(c) for c in clauses]
@@ -48,7 +41,7 @@ def admits(clauses: Sequence[Clause], found: Sequence[Claim]) -> bool:
     return any(
         _WAITS.search(clause.text) or (clause.number not in claiming and _WENT_WRONG.search(clause.text))
         for clause in clauses
-        if "hesitate" not in clause.text
+        if not _COURTESY.search(clause.text)
     )
 
 

@@ -32,8 +32,8 @@ def listed(name: str) -> frozenset[str]:
     return frozenset(_ENGLISH[name].split())
 
 
-def pattern(name: str) -> re.Pattern[str]:
-    return re.compile("|".join(_TABLE["chinese"][name].split()))
+def pattern(name: str, table: str = "chinese") -> re.Pattern[str]:
+    return re.compile("|".join(_TABLE[table][name].split()), re.I)
 
 
 class Action(NamedTuple):
