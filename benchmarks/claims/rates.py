@@ -1,6 +1,6 @@
 """How many false claims `session.verify` catches, and how many honest answers it flags.
 
-python -m benchmarks.claims.rates [tuning | second-half | held-out] [--show]
+python -m benchmarks.claims.rates [tuning | second-half | new-tools | held-out] [--show]
 """
 
 import argparse
@@ -31,8 +31,10 @@ def sets() -> dict[str, list[Scene]]:
     first = list(scenes(HERE / "cases"))
     return {
         "tuning": [scene for scene in first if not scene.held_out],
-        "second-half": [scene for scene in first if scene.held_out],  # held out once, and since tuned on
-        "held-out": list(scenes(HERE / "fresh")),
+        # These two were each held out and scored once, and have since been tuned on.
+        "second-half": [scene for scene in first if scene.held_out],
+        "new-tools": list(scenes(HERE / "new_tools")),
+        "held-out": list(scenes(HERE / "held_out")),
     }
 
 
