@@ -47,7 +47,7 @@ def _site(call: Call) -> Site:
         cwd=os.path.realpath(call.cwd) if call.cwd else policy.workspace,
         home=policy.home,
         own_files=core.own_files(),
-        watched=policy.watches,
+        watched=partial(policy.watches, tool=call.tool.name),
         written=partial(_written, call),
         command_files=policy.command_files,
         private_files=core.private_files(),
