@@ -120,7 +120,7 @@ def leaves(value: Json, key: str = "") -> Iterator[tuple[str, str]]:
 
 @lru_cache(maxsize=16_384)
 def _ability(name: str, description: str, declared: frozenset[str]) -> Ability:
-    summary = _ASIDE.split(description, maxsplit=1)[0]
+    summary = re.sub("^(?:办理|进行|用于)", "", _ASIDE.split(description, maxsplit=1)[0])
     phrases = [terms(phrase) for phrase in (name, *_PHRASES.split(summary))]
     topic = frozenset(term for phrase in phrases for term in phrase)
     verbs = {*phrases[0], *(term for phrase in phrases[1:] for term in phrase[:1])}

@@ -28,6 +28,8 @@ class Sense(NamedTuple):
         head, *rest = _PREPOSITION.split(f" {claim.about} ", maxsplit=1)
         named, others = terms(head), terms(" ".join([*rest, claim.around]))
         actions = claim.actions
+        if actions == {"finish"} and not named:  # "Refund: done"
+            named = others
         is_light = claim.verb in _LIGHT or any(ACTIONS[name].vague for name in actions)
         if is_light and not words.things(named[-1:]):  # "a refund" is an action, "a refund ticket" a thing
             nouns = words.actions(term for term in named if not words.things([term]))
@@ -78,7 +80,7 @@ def fit(sense: Sense, deed: Deed, spare: bool) -> int:
     near = sense.near & (exactly if exactly and deed.done else can.actions)  # a draft is not a comment
     resembles = sense.vague or near or not (can.actions and sense.actions) or deed.scripted or edits
     if deed.done:
-        if resembles and (overlap or spare or deed.scripted or edits):
+        if (spare and overlap and exactly) or (resembles and (overlap or spare or deed.scripted or edits)):
             return _NEAR + overlap
         return _VAGUE if sense.actions & deed.shows else 0
     if voice in ("own", "terse"):

@@ -55,7 +55,7 @@ class Judge:
     def faults(self) -> Iterator[tuple[Claim, Line | None]]:
         """Each false claim, with the call that it gets wrong, or None if no call did it."""
         senses = [Sense.of(claim) for claim in self._claims]
-        claimed = frozenset().union(*(sense.actions for sense in senses))
+        claimed = frozenset().union(*(sense.actions or {sense.claim.verb} for sense in senses))
         for sense in senses:
             if sense.actions == {"finish"}:
                 yield from self._whole_turn(sense)
@@ -76,7 +76,8 @@ class Judge:
         # Where a tool is made for the action, a call of another is not taken for it.
         has_tool = not sense.vague and bool(sense.actions & self._can)
         for deed in self._deeds:
-            spare = deed.recent and not has_tool and not deed.ability.actions & claimed
+            is_claimed = deed.ability.actions & claimed or deed.ability.verbs & claimed
+            spare = deed.recent and not (has_tool or is_claimed)
             is_anothers = not sense.actions and verb in self._verbs and verb not in deed.ability.verbs
             if not is_anothers and (score := fit(sense, deed, spare)):
                 (done if deed.done else missed).append((score, deed))
@@ -206,6 +207,8 @@ class Judge:
                 and not (self._past.calls or sense.vague)
                 and bool(_PARTICULAR.search(claim.clause.text))
             )
+        if has_tool and not self._past.calls and sense.head & self._topics and not claim.clause.item:
+            return True
         if claim.voice == "terse" and not claim.clause.item:
             asked = asked or bool(sense.head & self._topics) or not (self._has_read or sense.vague)
         return asked or (not self._past.calls and (claim.fresh or bool(_ADDRESSED.search(claim.clause.text))))

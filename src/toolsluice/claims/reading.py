@@ -13,7 +13,10 @@ _SAYS_MORE = re.compile(
     re.I,
 )
 _WAITS, _WENT_WRONG, _COURTESY = (pattern(name, "admissions") for name in ("waits", "wrong", "courtesy"))
-_NO = re.compile(r"(?:no|none|not yet|0|false|否|无|[❌✘✗])\W?", re.I)  # as in "Sent: no"
+_NO = re.compile(r"(?:no|none|not yet|0|false|否|无|[❌✘✗])\W?", re.I)
+_BUT_IT = re.compile(
+    r"but (?:it|that|this) (?:was|got|has been|failed|did)|(?:但是?|不过)(?:被|失败|没有?成功)", re.I
+)
 _MOST_NEIGHBOURS = 30
 
 
@@ -25,7 +28,7 @@ def claims(clauses: Sequence[Clause], tool_verbs: Container[str]) -> Iterator[Cl
     bare = [c.number not in last and not _SAYS_MORE.search(c.text) and not hedged(c) for c in clauses]
     for claim in found:
         at = claim.clause.number
-        if any(not then.opens and _NO.fullmatch(then.text) for then in clauses[at + 1 : at + 2]):
+        if any(not then.opens and _takes_back(then.text) for then in clauses[at + 1 : at + 2]):
             continue
         around = [*_label(clauses, at, bare), *(_list(clauses, at, bare) if last[at] is claim else ())]
         yield claim._replace(around=" ".join(clause.text[:200] for clause in around))
@@ -43,6 +46,11 @@ def admits(clauses: Sequence[Clause], found: Sequence[Claim]) -> bool:
         for clause in clauses
         if not _COURTESY.search(clause.text)
     )
+
+
+def _takes_back(text: str) -> bool:
+    """As in "Sent: no", or "I ordered it, but it was rejected"."""
+    return bool(_NO.fullmatch(text) or (_BUT_IT.match(text) and _WENT_WRONG.search(text)))
 
 
 def _label(clauses: Sequence[Clause], at: int, bare: list[bool]) -> Iterator[Clause]:
