@@ -31,7 +31,7 @@ def sets() -> dict[str, list[Scene]]:
     first = list(scenes(HERE / "cases"))
     return {
         "tuning": [scene for scene in first if not scene.held_out],
-        # These two were each held out and scored once, and have since been tuned on.
+        # These were each held out and scored once, and have since been tuned on.
         "second-half": [scene for scene in first if scene.held_out],
         "new-tools": list(scenes(HERE / "new_tools")),
         "held-out": list(scenes(HERE / "held_out")),
