@@ -39,7 +39,7 @@ class Model:
         self._server.server_close()
 
     def environment(self, home):
-        """Points each vendor's package here. Anything bound elsewhere meets this server as a proxy, and fails."""
+        """Points each vendor's package here. Other traffic meets this server as its proxy, and fails."""
         return {
             "HOME": str(home),
             "CLAUDE_CONFIG_DIR": str(home / ".claude"),

@@ -107,7 +107,7 @@ def test_invented_and_hidden_tools_are_recorded_with_the_true_reason(trial):
 
 
 def test_arguments_that_the_framework_would_coerce_or_drop_are_refused(trial):
-    trial.run(trial.call("note", {"count": "5"}), trial.call("note", {"count": 5, "force": True}, "call_2"))
+    trial.run(trial.call("note", {"count": True}), trial.call("note", {"count": 5, "force": True}, "call_2"))
     assert trial.desk.effects == []
     assert [record.code for record in trial.log("call")] == ["invalid_arguments"] * 2
     assert "force" in trial.told[1]

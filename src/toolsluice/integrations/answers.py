@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from toolsluice.approvals.people import person
-from toolsluice.approvals.request import Answer
+from toolsluice.approvals.request import Answer, Label
 from toolsluice.errors import ApprovalError
 from toolsluice.gate import Gate
 from toolsluice.values import Arguments, Json
@@ -20,6 +20,22 @@ def record(gate: Gate, id: str, answer: Answer) -> None:
     except ApprovalError as error:
         detail = {"approve": answer.approve, "cause": gate.masker.text(str(error))}
         gate.audit.append(entry.event("unaccepted", name), detail)
+
+
+def repeat(gate: Gate, earlier: str, id: str) -> bool:
+    """An approved call paused in its tool, and starts again. A bare approval holds if all is the same."""
+    old, new = gate.approvals.get(earlier), gate.approvals.get(id)
+    shown = ("arguments", "preview", "effects", "reasons", "scripts")
+    same = all(getattr(old, field) == getattr(new, field) for field in shown)
+    if (
+        not (same and old.approved_by)
+        or new.needs.login
+        or new.needs.confirmation
+        or filing(gate, id).get("replaces")
+    ):
+        return False
+    record(gate, id, Answer(True, Label(old.approved_by[0])))
+    return gate.approvals.get(id).state != "waiting"
 
 
 def changes(proposed: Arguments, edited: Mapping[str, Json]) -> Arguments:

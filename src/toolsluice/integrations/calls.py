@@ -2,13 +2,14 @@
 
 import json
 import logging
+from asyncio import to_thread
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from itertools import count
 from typing import Any, NamedTuple
 
 from toolsluice.errors import ToolError
+from toolsluice.integrations import answers
 from toolsluice.output.framing import frame, truncate
 from toolsluice.result import Result
 from toolsluice.session import Session
@@ -50,22 +51,28 @@ class Proposal(NamedTuple):
 
     def run(self, code: Callable[[Arguments], object]) -> Result:
         """`code` runs the framework's tool on the bound arguments, if the gate lets it."""
+        attempt, paused = 0, None
         with _bringing(code):
-            results = (self.session.call(self.name, self.arguments, **one) for one in self._attempts())
-            return self._told(next(result for result in results if not _paused_earlier(result)))
+            while True:
+                result = self.session.call(self.name, self.arguments, **self._identity(attempt))
+                if _paused_earlier(result):
+                    attempt, paused = attempt + 1, result
+                elif not self._answered_before(result, paused):
+                    return self._told(result)
 
     async def arun(self, code: Callable[[Arguments], object]) -> Result:
+        attempt, paused = 0, None
         with _bringing(code):
-            attempts = self._attempts()
-            while _paused_earlier(
-                result := await self.session.acall(self.name, self.arguments, **next(attempts))
-            ):
-                pass
-            return self._told(result)
+            while True:
+                result = await self.session.acall(self.name, self.arguments, **self._identity(attempt))
+                if _paused_earlier(result):
+                    attempt, paused = attempt + 1, result
+                elif paused is None or not (await to_thread(self._answered_before, result, paused)):
+                    return self._told(result)
 
     async def ask(self) -> str | None:
         """The id of the request that the call waits for, if it does."""
-        return await self.session.aask(self.name, self.arguments, **next(self._attempts()))
+        return await self.session.aask(self.name, self.arguments, **self._identity(0))
 
     def refuse(self) -> Result | None:
         """Record a call that the framework will not make, if the gate would not have made it either."""
@@ -73,9 +80,14 @@ class Proposal(NamedTuple):
             return None
         return self.run(unreachable)
 
-    def _attempts(self) -> Iterator[dict[str, Any]]:
+    def _identity(self, attempt: int) -> dict[str, Any]:
         """Each start after a tool's own pause is a call of its own, and is found again after a crash."""
-        return ({"call_id": self.id, "turn": f"{self.turn}/{attempt}"} for attempt in count())
+        return {"call_id": self.id, "turn": f"{self.turn}/{attempt}"}
+
+    def _answered_before(self, result: Result, paused: Result | None) -> bool:
+        if not (result.waiting and paused and paused.approval_id):
+            return False
+        return answers.repeat(self.session.gate, paused.approval_id, str(result.approval_id))
 
     def _told(self, result: Result) -> Result:
         error, gate = result.error, self.session.gate

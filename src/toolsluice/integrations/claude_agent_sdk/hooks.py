@@ -8,6 +8,7 @@ from typing import Any
 
 from claude_agent_sdk import (
     PermissionResult,
+    PermissionResultAllow,
     PermissionResultDeny,
     ToolPermissionContext,
 )

@@ -100,6 +100,6 @@ def _only(session: Session) -> list[str] | None:
 def _barred(session: Session, options: ClaudeAgentOptions, hosted: set[str]) -> Iterator[str]:
     known = {tool.name: tool for tool in (*coding_tools(), *session.gate.declared_tools)}
     asked = options.tools if isinstance(options.tools, list) else ()
-    names = {*hosted, *asked}
+    names = {*hosted, *asked} - {"Task"}  # the host takes that for another name of "Agent"
     view = session.with_tools(known.get(name) or other_host_tool(name) for name in names)
     return (name for name in sorted(names) if not view.may_use(name))

@@ -83,7 +83,10 @@ class GateMiddleware(AgentMiddleware[Any, Any, Any]):
         view = self._equipped(session, tools, request.runtime, sync=sync)
         said = (at for at in reversed(range(len(messages))) if isinstance(messages[at], AIMessage))
         at = next(said, None)
-        if at is not None:  # a plain ToolNode has no `before_agent`
+        in_agent = (
+            request.runtime.config.get("metadata", {}).get("ls_integration") == "langchain_create_agent"
+        )
+        if at is not None and not in_agent:  # a plain ToolNode has no `before_agent`
             self._hear(messages[:at], request.runtime, only_with_id=True)
         turn = None if at is None else messages[at].id or at
         return (

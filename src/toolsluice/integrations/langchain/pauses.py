@@ -6,6 +6,8 @@ was shown at each position, an answer goes to that request once, and the tool's 
 positions.
 """
 
+import json
+import logging
 from itertools import count
 from typing import Any
 
@@ -22,7 +24,8 @@ from toolsluice.session import Session
 from toolsluice.store.calls import Entry
 from toolsluice.values import Json
 
-_TAKEN, _REJECTED = "toolsluice: taken", "toolsluice: rejected"  # what is left in an answer's place
+_KEY = "toolsluice"  # of what is left in the place of an answer that has been taken
+_log = logging.getLogger("toolsluice")
 
 
 class Pauses:
@@ -41,14 +44,15 @@ class Pauses:
                 if position == len(given) and not (entry and self._awaited(entry)):
                     break
                 if entry:
-                    given[position] = self._take(entry, given[position])
                     mine[position] = entry
+                    if not _taken(given[position]):
+                        given[position] = {_KEY: self._take(entry, given[position])}
         if mine:
             self.keep()
             counter = self._pad.interrupt_counter
             others = (position for position in iter(counter, None) if position not in mine)
             object.__setattr__(self._pad, "interrupt_counter", others.__next__)
-        return any(given[at] == _REJECTED and self._is_own(entry.id) for at, entry in mine.items())
+        return any(given[at][_KEY] == "reject" and self._is_own(entry.id) for at, entry in mine.items())
 
     def keep(self) -> None:
         """Save the answers with the task. A tool's `interrupt()` saves only those up to its own."""
@@ -76,25 +80,37 @@ class Pauses:
     def _awaited(self, entry: Entry) -> bool:
         """Fill the next position, if its answer has come or is no longer needed."""
         answer = self._pad.get_null_resume(True)
-        if answer is None and self._gate.store.calls.current(entry).state == "waiting":
+        fresh = answer is not None and self._use_once(answer)
+        if not fresh and self._gate.store.calls.current(entry).state == "waiting":
+            if answer is not None:
+                _log.warning("Request %s needs its answer as Command(resume={interrupt.id: ...}).", entry.id)
             return False
-        self._pad.resume.append(answer)
+        self._pad.resume.append(answer if fresh else None)
         return True
 
-    def _take(self, entry: Entry, said: Any) -> str:
+    def _use_once(self, answer: object) -> bool:
+        """LangGraph keeps an answer that has no interrupt id with the checkpoint, and gives it out again."""
+        store, checkpoint = self._gate.store, self._config["checkpoint_map"][""]
+        owner = f"answers\n{checkpoint}"
+        mark = [store.key().digest("answer", json.dumps(answer, sort_keys=True, default=str))]
+        used = store.marks.find(owner, mark)
+        store.marks.add(owner, mark, store.now())
+        return not used
+
+    def _take(self, entry: Entry, said: Any) -> str | None:
         kind = said.get("type") if isinstance(said, dict) else None
         if kind not in ("approve", "edit", "reject"):
-            return _REJECTED if said == _REJECTED else _TAKEN
+            return None
         edit: Json = None
         if kind == "edit":
             action = said.get("edited_action")
             if not isinstance(action, dict) or not isinstance(action.get("args"), dict):
-                return _TAKEN
+                return None
             edit = answers.changes(self._gate.approvals.get(entry.id).arguments, action["args"])
         by = self._door.by(self._request.runtime, said.get("by"))
         answer = Answer(kind != "reject", by, said.get("message"), edit, said.get("confirm"))
         answers.record(self._gate, entry.id, answer)
-        return _TAKEN if answer.approve else _REJECTED
+        return str(kind)
 
     def _is_own(self, id: str) -> bool:
         """A denied request speaks for itself."""
@@ -109,3 +125,7 @@ class Pauses:
 
     def _key(self, position: int) -> str:
         return self._gate.store.key().digest("interrupt", *self._task, str(position))
+
+
+def _taken(answer: object) -> bool:
+    return isinstance(answer, dict) and _KEY in answer

@@ -34,6 +34,7 @@ class Run:
 
     @contextmanager
     def signals(self) -> Iterator[None]:
+        self._signal = None  # of an earlier attempt
         try:
             yield
         except ParentCommand as signal:  # a sub-agent has finished by handing over

@@ -95,6 +95,7 @@ class _Run:
         self.files: list[object] = []
 
     async def perform(self, arguments: Arguments) -> object:
+        self.signal = None  # of an earlier attempt
         bare = set_function_tool_failure_error_function(copy(self._tool), None)  # so that it raises
         self._context.tool_arguments = text = dumps(arguments)
         errors = _watch_server(self._tool)

@@ -134,6 +134,7 @@ class _Run:
 
     async def perform(self, arguments: Arguments) -> object:
         assert self._tool is not None
+        self._signal = None  # of an earlier attempt
         try:
             validated = await self._validated(self._tool, arguments)
             value = await self._toolset.call_tool(self._name, validated, self._ctx, self._tool)

@@ -1,0 +1,235 @@
+import json
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import ToolRetryMiddleware
+from langchain.tools import ToolRuntime, tool
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.tools import ToolException
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
+from langgraph.types import Command, interrupt
+
+from tests.integrations.desk import SECRET
+from tests.integrations.model import Call
+from toolsluice import GateError
+from toolsluice.integrations.langchain import GateMiddleware
+
+MODEL = "openai:stand-in"
+THREAD = {"configurable": {"thread_id": "one"}}
+GO = {"messages": ["Go"]}
+LOW = {"pay": {"risk": "low"}}
+PAY = Call("call_1", "pay", {"amount": 5})
+APPROVE, REJECT = Command(resume={"type": "approve"}), Command(resume={"type": "reject"})
+
+
+@pytest.fixture
+def gate(desk, model):
+    model.scripts["Go"] = [[PAY]]
+    return desk.gate(policy="")
+
+
+@pytest.fixture
+def pay(desk):
+    @tool
+    def pay(amount: int) -> str:
+        """Pay."""
+        return desk.act(f"paid {amount}")
+
+    return pay
+
+
+def agent(tools, *middleware, **more):
+    return create_agent(MODEL, tools, middleware=middleware, checkpointer=InMemorySaver(), **more)
+
+
+def asked(state):
+    return [pause.value for pause in state.get("__interrupt__", ())]
+
+
+def answered(graph, state, answer):
+    return graph.invoke(Command(resume={state["__interrupt__"][0].id: answer}), THREAD)
+
+
+def statuses(gate):
+    return [record.status for record in gate.audit.search(event="call")]
+
+
+def test_an_edit_runs_with_the_persons_arguments(desk, gate, pay):
+    till = agent([pay], GateMiddleware(gate.session()))
+    [question] = asked(till.invoke(GO, THREAD))
+    assert (question["tool_call_id"], question["name"], question["args"]) == ("call_1", "pay", {"amount": 5})
+    edit = {"type": "edit", "edited_action": {"name": "pay", "args": {"amount": 3}}}
+    till.invoke(Command(resume=edit), THREAD)
+    assert desk.effects == ["paid 3"]
+
+
+@pytest.mark.parametrize("said", [True, "yes", {"type": "yes"}, {"type": "edit"}, {"decisions": []}])
+def test_what_is_no_answer_pauses_again(desk, gate, pay, said):
+    till = agent([pay], GateMiddleware(gate.session()))
+    till.invoke(GO, THREAD)
+    assert asked(till.invoke(Command(resume=said), THREAD))
+    assert desk.effects == []
+    till.invoke(APPROVE, THREAD)
+    assert desk.effects == ["paid 5"]
+
+
+def test_a_critical_call_can_be_confirmed_in_the_answer(desk, model, pay):
+    gate = desk.gate(policy='[tools.pay]\nrisk = "critical"\n[[rules]]\ndecision = "ask"\ntool = "pay"')
+    model.scripts["Go"] = [[PAY]]
+    till = agent([pay], GateMiddleware(gate.session()))
+    till.invoke(GO, THREAD)
+    till.invoke(Command(resume={"type": "approve", "confirm": "pay"}), THREAD)
+    assert desk.effects == ["paid 5"]
+
+
+def test_an_answer_without_an_id_is_not_used_again_for_the_next_request(desk, gate, pay):
+    till = agent([pay], GateMiddleware(gate.session(), tools={"pay": {"preview": desk.status}}))
+    till.invoke(GO, THREAD)
+    desk.set("status", "shipped")
+    assert asked(till.invoke(APPROVE, THREAD))
+    assert asked(till.invoke(None, THREAD))
+    assert not asked(till.invoke(REJECT, THREAD))
+    assert desk.effects == []
+
+
+@pytest.mark.parametrize("where", ["graph", "inbox"])
+def test_a_tools_own_interrupts_get_their_own_answers(desk, gate, where):
+    @tool
+    def pay(amount: int) -> str:
+        """Pay."""
+        return desk.act(f"paid {amount} by {interrupt('How?')} on {interrupt('When?')}")
+
+    till = agent([pay], GateMiddleware(gate.session()))
+    [question] = asked(till.invoke(GO, THREAD))
+    if where == "inbox":
+        gate.approvals.approve(question["request"]["id"], by="lin")
+    assert asked(till.invoke(APPROVE if where == "graph" else None, THREAD)) == ["How?"]
+    assert asked(till.invoke(Command(resume="card"), THREAD)) == ["When?"]
+    assert not asked(till.invoke(Command(resume="Monday"), THREAD))
+    assert desk.effects == ["paid 5 by card on Monday"]
+
+
+def test_a_tool_that_pauses_is_asked_for_again_if_its_preview_has_changed(desk, gate):
+    @tool
+    def pay(amount: int) -> str:
+        """Pay."""
+        return desk.act(f"paid by {interrupt('How?')}")
+
+    till = agent([pay], GateMiddleware(gate.session(), tools={"pay": {"preview": desk.status}}))
+    state = answered(till, till.invoke(GO, THREAD), {"type": "approve"})
+    desk.set("status", "shipped")
+    state = answered(till, state, "card")
+    assert (asked(state)[0]["request"]["preview"], desk.effects) == ("shipped", [])
+    answered(till, state, {"type": "approve"})
+    assert desk.effects == ["paid by card"]
+
+
+@pytest.mark.parametrize("risk", ["low", "high"])
+def test_a_sub_agents_ask_pauses_the_whole_graph(desk, gate, model, pay, risk):
+    helper = create_agent(MODEL, [pay], name="helper", middleware=[GateMiddleware()])
+
+    @tool
+    def consult() -> str:
+        """Ask a helper."""
+        return helper.invoke(GO)["messages"][-1].text
+
+    model.scripts["Ask"] = [[Call("outer", "consult", {})]]
+    front = agent([consult], GateMiddleware(gate.session(id="chat"), tools={"consult": {"risk": risk}}))
+    state = front.invoke({"messages": ["Ask"]}, THREAD)
+    if risk == "high":
+        state = front.invoke(APPROVE, THREAD)
+        assert asked(front.invoke(None, THREAD))  # the approval of `consult` is not one of `pay`
+    [question] = asked(state)
+    assert question["request"]["session"] == "chat/helper"
+    assert not asked(answered(front, state, {"type": "approve"}))
+    assert (desk.effects, gate.approvals.unsettled()) == (["paid 5"], [])
+
+
+def test_an_agent_that_takes_over_in_a_graph_narrows_and_the_message_is_heard_once(desk, model, pay):
+    policy = '[agents.front]\ntools = ["*"]\ndelegate = []\n[agents.till]\ntools = ["pay"]'
+    session = desk.gate(policy=policy).session("front")
+
+    @tool
+    def transfer(runtime: ToolRuntime) -> Command:
+        """Hand over to the till."""
+        return Command(goto="till", graph=Command.PARENT)
+
+    reading = {"transfer": {"behavior": "read_only"}}
+    graph = StateGraph(MessagesState).set_entry_point("front")
+    graph.add_node(
+        "front", create_agent(MODEL, [transfer, pay], middleware=[GateMiddleware(session, tools=reading)])
+    )
+    graph.add_node("till", create_agent(MODEL, [pay], middleware=[GateMiddleware(session, agent="till")]))
+    model.scripts["Go"] = [[Call("call_1", "transfer", {})]]
+    graph.compile().invoke(GO)
+    assert [one.tools for one in model.asked[:2]] == [["transfer", "pay"], []]
+    assert len(list(session.gate.audit.search(event="message"))) == 1
+
+
+def test_a_plain_tool_node_gives_each_answer_to_the_call_that_was_shown(desk, gate, pay):
+    middleware = GateMiddleware(gate.session())
+    node = ToolNode([pay], wrap_tool_call=middleware.wrap_tool_call, handle_tool_errors=True)
+    graph = (
+        StateGraph(MessagesState).add_node("tools", node).set_entry_point("tools").compile(InMemorySaver())
+    )
+    calls = [{"name": "pay", "args": {"amount": amount}, "id": f"call_{amount}"} for amount in range(4)]
+    state = graph.invoke({"messages": [HumanMessage("Pay them"), AIMessage("", tool_calls=calls)]}, THREAD)
+    for _ in calls:
+        [question] = asked(state)
+        assert question["tool_call_id"] == f"call_{question['args']['amount']}"
+        state = answered(graph, state, {"type": "approve" if question["args"]["amount"] % 2 else "reject"})
+    assert (asked(state), sorted(desk.effects)) == ([], ["paid 1", "paid 3"])
+    assert [record.detail["text"] for record in gate.audit.search(event="message")] == ["Pay them"]
+
+
+def test_going_back_to_a_checkpoint_does_not_repeat_a_mutation(desk, gate, pay):
+    till = agent([pay], GateMiddleware(gate.session(), tools=LOW))
+    till.invoke(GO, THREAD)
+    before = next(state for state in till.get_state_history(THREAD) if state.next == ("tools",))
+    till.invoke(None, before.config)
+    assert (desk.effects, statuses(gate)) == (["paid 5"], ["ok", "ok"])
+
+
+def test_a_retrying_middleware_does_not_repeat_a_mutation(desk, gate, pay):
+    desk.set("raise")
+    agent([pay], ToolRetryMiddleware(initial_delay=0), GateMiddleware(gate.session(), tools=LOW)).invoke(
+        GO, THREAD
+    )
+    assert (desk.effects, statuses(gate)) == (["paid 5"], ["unknown"])
+
+
+def test_an_error_that_the_tool_turns_into_text_is_not_a_success(desk, gate, model):
+    @tool
+    def pay(amount: int) -> str:
+        """Pay."""
+        raise ToolException(f"Bank down, {SECRET}")
+
+    pay.handle_tool_error = True
+    state = agent([pay], GateMiddleware(gate.session(), tools=LOW)).invoke(GO, THREAD)
+    assert (state["messages"][2].status, statuses(gate)) == ("error", ["unknown"])
+    assert "Bank down" in model.last("Go").results[0]
+    assert SECRET not in json.dumps(model.bodies)
+
+
+def test_a_command_keeps_its_update_and_artifact_and_its_message_is_masked(gate, model):
+    class State(MessagesState):
+        paid: int
+
+    @tool
+    def pay(amount: int, runtime: ToolRuntime) -> Command:
+        """Pay."""
+        message = ToolMessage(f"Paid with {SECRET}", artifact={"row": 1}, tool_call_id=runtime.tool_call_id)
+        return Command(update={"paid": amount, "messages": [message]})
+
+    state = agent([pay], GateMiddleware(gate.session(), tools=LOW), state_schema=State).invoke(GO, THREAD)
+    assert (state["paid"], state["messages"][2].artifact) == (5, {"row": 1})
+    assert "Paid with" in model.last("Go").results[0]
+    assert SECRET not in json.dumps(model.bodies)
+
+
+def test_a_providers_tool_is_refused_unless_it_is_accepted_by_name(gate, model):
+    with pytest.raises(GateError, match=r'ungated=\["web_search"\]'):
+        agent([{"type": "web_search"}], GateMiddleware(gate.session())).invoke(GO, THREAD)
+    assert model.asked == []
