@@ -10,6 +10,7 @@ The command is the one that `hook install` writes. Every run is a new process, a
 import argparse
 import json
 import os
+import resource
 import shlex
 import sqlite3
 import statistics
@@ -18,6 +19,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 TARGET, TARGET_AFTER_A_CHANGE = 6, 10
 POLICY = """\
@@ -43,6 +45,14 @@ run = ["git push *", "rm -rf *"]
 decision = "deny"
 read = [".env", "secrets/**", "~/.ssh/**"]
 """
+
+
+class Took(NamedTuple):
+    clock: float
+    processor: float  # says more on a busy machine
+
+    def over(self, other: "Took") -> "Took":
+        return Took(self.clock / other.clock, self.processor / other.processor)
 
 
 def clean_python(folder: Path) -> str:
@@ -78,16 +88,21 @@ def events(project: Path) -> dict[str, tuple[dict[str, object], str | None]]:
     }
 
 
-def timed(command: list[str], event: dict[str, object], expected: str | None = None) -> float:
+def processor_time() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def timed(command: list[str], event: dict[str, object], expected: str | None = None) -> Took:
     sent = json.dumps(event | {"tool_use_id": os.urandom(8).hex()}).encode()
-    began = time.perf_counter()
+    used, began = processor_time(), time.perf_counter()
     done = subprocess.run(command, input=sent, stdout=subprocess.PIPE, check=True)
-    taken = time.perf_counter() - began
+    taken = Took(time.perf_counter() - began, processor_time() - used)
     assert json.loads(done.stdout or "{}").get("hookSpecificOutput", {}).get("permissionDecision") == expected
     return taken
 
 
-def measure(python: str, folder: Path, rounds: int) -> dict[str, float]:
+def measure(python: str, folder: Path, rounds: int) -> dict[str, Took]:
+    """Medians of each run's time over that of the `python -c pass` just before it."""
     project = folder / "project"
     (project / "src").mkdir(parents=True)
     (project / "src/app.py").write_text(Path(__file__).read_text())
@@ -101,18 +116,18 @@ def measure(python: str, folder: Path, rounds: int) -> dict[str, float]:
     [group] = json.loads(Path(".claude/settings.local.json").read_text())["hooks"]["PreToolUse"]
     hook = shlex.split(group["hooks"][0]["command"].removesuffix("|| exit 2"))
 
-    times: dict[str, list[float]] = {}
+    ratios: dict[str, list[Took]] = {}
     for round in range(rounds + 1):
         for name, case in events(project).items():
-            times.setdefault("python -c pass", []).append(timed([python, "-c", "pass"], {}))
             (project / "toolsluice.toml").write_text(f"{POLICY}# {name} {round}\n")
-            times.setdefault(f"{name}, policy changed", []).append(timed(hook, *case))
-            times.setdefault(name, []).append(timed(hook, *case))
+            for title in (f"{name}, policy changed", name):
+                bare = timed([python, "-c", "pass"], {})
+                ratios.setdefault(title, []).append(timed(hook, *case).over(bare))
     store = sqlite3.connect(folder / "state/toolsluice/store.db")
     assert store.execute("SELECT count(*) FROM audit").fetchone() == (
         2 * len(events(project)) * (rounds + 1),
     )
-    return {name: statistics.median(taken[1:]) for name, taken in times.items()}  # the first wrote bytecode
+    return {name: Took(*map(statistics.median, zip(*each[1:], strict=True))) for name, each in ratios.items()}
 
 
 def main() -> None:
@@ -123,12 +138,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary).resolve()
         medians = measure(sys.executable if options.here else clean_python(folder), folder, options.rounds)
-    bare = medians.pop("python -c pass")
-    print(f"{'python -c pass':40}{bare * 1000:6.1f} ms")
+    print(f"{'Times python -c pass':40}clock  processor  target")
     for name in sorted(medians, key=lambda name: "changed" in name):
-        ratio, target = medians[name] / bare, TARGET_AFTER_A_CHANGE if "changed" in name else TARGET
-        verdict = "within" if ratio <= target else "OVER"
-        print(f"{name:40}{medians[name] * 1000:6.1f} ms {ratio:5.1f} times  {verdict} the target of {target}")
+        ratio, target = medians[name], TARGET_AFTER_A_CHANGE if "changed" in name else TARGET
+        print(
+            f"{name:40}{ratio.clock:5.1f}{ratio.processor:11.1f}{target:8}{'  OVER' * (ratio.clock > target)}"
+        )
 
 
 if __name__ == "__main__":

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from typing import TYPE_CHECKING
 
-from toolsluice.approvals.terms import Terms
 from toolsluice.clock import local_time
 from toolsluice.effects.effect import Effect
 from toolsluice.output.masking import Masker
@@ -20,6 +20,9 @@ from toolsluice.tools.hooks import Hook
 from toolsluice.tools.parsing import Validated
 from toolsluice.tools.tool import Tool
 from toolsluice.values import Arguments, Json
+
+if TYPE_CHECKING:
+    from toolsluice.approvals.terms import Terms
 
 
 class Call:
@@ -56,7 +59,7 @@ class Call:
     entry: Entry | None = None
     joined: bool = False  # the entry is that of a call with another id
     handed_over: Entry | None = None  # a call that has done this one's work, so that its request can go
-    terms: Terms | None = None  # of its request, if it has one
+    terms: "Terms | None" = None  # of its request, if it has one
     asked: bool = False  # the in-line approver has had its turn
 
     _now: datetime | None = None

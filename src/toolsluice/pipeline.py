@@ -5,10 +5,9 @@ would run someone else's code, or wait, they yield to a driver (see `execution.s
 """
 
 from toolsluice import footprint, recording, replies
-from toolsluice.approvals import asking
 from toolsluice.call import BOUND, RESOLVED, VALIDATED, Call
 from toolsluice.errors import Refusal, StoreError
-from toolsluice.execution import attempts, consulting, history, ledger
+from toolsluice.execution import attempts, consulting, ledger
 from toolsluice.execution.confirming import confirmed
 from toolsluice.execution.steps import Outcome, Steps
 from toolsluice.execution.sync_driver import drive
@@ -58,8 +57,11 @@ def _round(call: Call) -> Steps[Result | None]:
 
 
 def _steps(call: Call) -> Steps[Result | None]:
-    if call.entry and (earlier := (yield from history.take_up(call))):
-        return earlier
+    if call.entry:
+        from toolsluice.execution import history  # this and `asking` would slow each start of the hook
+
+        if earlier := (yield from history.take_up(call)):
+            return earlier
     resolve(call)
     validate(call)
     bind(call)
@@ -73,6 +75,8 @@ def _steps(call: Call) -> Steps[Result | None]:
     if call.mutates and call.scope.record.dry_run:
         return replies.rehearsed(call, (yield from consulting.preview(call)))
     if call.entry or decision.decision == "ask":
+        from toolsluice.approvals import asking
+
         if unanswered := (yield from asking.approval(call, decision, rebind=_rebound)):
             return unanswered
     elif call.mutates and consulting.wants_preview(call.tool):

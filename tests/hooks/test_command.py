@@ -102,7 +102,7 @@ def test_the_deadline_holds_while_the_store_is_locked(project):
     ],
 )
 def test_a_library_that_breaks_crashes_or_hangs_blocks(project, tmp_path, code, cause):
-    (tmp_path / "jiter.py").write_text(code)
+    (tmp_path / "sqlite3.py").write_text(code)
     assert_blocks(project.send(project.event(*SECRET), "--deadline=5", PYTHONPATH=str(tmp_path)), cause)
 
 
@@ -165,6 +165,7 @@ def test_a_warm_hook_imports_nothing_heavy(project):
         "inspect",
         "hashlib",
         "re2",
+        "jiter",
         "cryptography",
     }
     assert "sqlite3" in imported

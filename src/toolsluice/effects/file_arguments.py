@@ -11,7 +11,7 @@ from toolsluice.effects.effect import Effect, Site, opaque
 from toolsluice.effects.links import expand_home, resolve
 from toolsluice.effects.paths import Access, path_effects
 
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_WORD = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])"
 _WORKS_IN = frozenset({"repo", "repository", "cwd", "workdir", "working"})
 _LISTS = frozenset({"list", "ls", "tree", "stat", "info", "exists"})
 _FOLDER = frozenset({"directory", "dir", "folder"})
@@ -66,4 +66,4 @@ def _hard_ask(target: str, why: str) -> Effect:
 
 
 def _words(name: str) -> set[str]:
-    return {word.lower() for word in _WORD.findall(name)}
+    return {word.lower() for word in re.findall(_WORD, name)}

@@ -10,7 +10,7 @@ MAX_ALTERNATIVES = 256
 BELOW = "(?:/.*)?"
 
 _TOKEN = re.compile(r"\\.|\[[!^]?+\]?+[^\]]*+\]|.", re.DOTALL)
-_BRACES = re.compile(r"(?<!\\)\{([^{},]*+,[^{}]*+)\}")
+_BRACES = r"(?<!\\)\{([^{},]*+,[^{}]*+)\}"
 
 
 def is_literal(name: str) -> bool:
@@ -22,7 +22,7 @@ def alternatives(glob: str) -> list[str]:
     done, waiting = [], [glob]
     while waiting:
         text = waiting.pop()
-        if found := _BRACES.search(text):
+        if "{" in text and (found := re.search(_BRACES, text)):
             waiting += [text[: found.start()] + item + text[found.end() :] for item in found[1].split(",")]
         else:
             done.append(text)

@@ -1,5 +1,6 @@
 """Connects a host to the hook, and puts things back. Each yields what it did, for a person to read."""
 
+import compileall
 import contextlib
 import os
 import shlex
@@ -47,6 +48,8 @@ def install(host: str, scope: Scope, policy: str | None = None, agent: str | Non
     with _explained(scope):
         changes = [(wire, wire.connect(read(wire.path), command)) for wire in wires(host, scope, project)]
         _try(command)
+        # Installers may leave this to the first run, which cannot do it in an administrator's folder.
+        compileall.compile_dir(Path(__file__).parent.parent, quiet=2)
         if is_new:
             starter = (_BASELINE if scope == "managed" else _STARTER).encode()
             Receipt(policy, None, scope, project, policy, None, starter, missing_folders(policy)).keep()

@@ -3,8 +3,6 @@
 from decimal import Decimal, InvalidOperation
 from typing import NamedTuple, TypeAlias
 
-import jiter
-
 from toolsluice.errors import Refusal
 from toolsluice.tools.limits import Limits
 from toolsluice.values import Arguments, Json, number
@@ -61,6 +59,8 @@ def read(raw: object, limits: Limits) -> Validated:
 
 def parse(text: str | bytes, limits: Limits) -> object:
     """Syntax only: the result must still go through `checked_copy`."""
+    import jiter
+
     if len(text) > limits.argument_bytes:
         raise _too_large(limits)
     data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
@@ -141,6 +141,8 @@ class _Copier:
             else:
                 self._note(location, "an integer must fit in 64 bits")
             return whole
+        import jiter
+
         if isinstance(value, jiter.LosslessFloat):
             text = bytes(value).decode()
         elif isinstance(value, (float, Decimal)):
