@@ -61,6 +61,10 @@ class Gate:
             from toolsluice.policy.load import load_policy
 
             policy = load_policy(policy)
+        if policy.builtin:
+            from toolsluice.builtin import with_coding_tools
+
+            tools = with_coding_tools(tools)
         registry = Registry(tools, policy)
         if not partial and not policy.servers:
             registry.verify_policy()
@@ -126,6 +130,17 @@ class Gate:
         """Mask these values too, in the sessions that are opened from now on."""
         self._secrets += secrets
         self._core = self._core._replace(masker=_masker(self.policy, self.store, self._secrets))
+
+    def under(self, policy: Policy, tools: Iterable[Tool]) -> "Gate":
+        """A gate with these tools and another policy, that shares this one's store. Close only one."""
+        from copy import copy
+
+        other, registry = copy(self), Registry(tools, policy)
+        other._secrets = list(self._secrets)
+        masker = _masker(policy, self.store, self._secrets)
+        self.store.keep_policy(policy.digest, masker.text(policy.text))
+        other._core = self._core._replace(registry=registry, policy=policy, masker=masker)
+        return other
 
     def verify_policy(self) -> None:
         """Raises PolicyError if the policy names a tool that is not registered."""

@@ -1,9 +1,19 @@
 """The person on whose behalf an agent acts, or who answers a request."""
 
+import os
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 
 from toolsluice.values import Json
+
+
+def os_user() -> str:
+    import getpass
+
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user often has no name
+        return f"uid {os.getuid()}"
 
 
 class User:

@@ -31,6 +31,8 @@ def approval(call: Call, decision: Decision, rebind: Rebind) -> Steps[Result | N
         if for_the_host and not (call.inbox_only or needs.login or needs.confirmation):
             with call.store.transaction():
                 footprint.note(call, approved=False)
+                if decision.hard:  # a host may pass over a soft ask without a word
+                    ledger.hand_over(call)
             return replies.pending(call)
         _file(call, decision, (yield from consulting.preview(call)))
         if call.patience and call.core.approver is None:

@@ -18,6 +18,7 @@ from toolsluice.gate import TOKEN_VARIABLE, Gate
 from toolsluice.policy.model import Policy
 from toolsluice.policy.sources import FILE_NAME, nearest_policy
 from toolsluice.store.store import STORE_VARIABLE, Store, store_url
+from toolsluice.user import os_user
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -121,22 +122,13 @@ def identify(policy: Policy, by: str | None) -> str | Label:
     """The user whose token is in the environment or else a name, for which nobody vouches."""
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     if not token:
-        return Label(_os_user() if by is None else by)
+        return Label(os_user() if by is None else by)
     user = policy.authenticate(token)
     if user is None:
         raise GateError(f"{TOKEN_VARIABLE} is not the token of any user in the policy. Correct or unset it.")
     if by not in (None, user.id):
         raise GateError(f"{TOKEN_VARIABLE} is the token of {user.id}, not of {by}. Leave out --by.")
     return user.id
-
-
-def _os_user() -> str:
-    import getpass
-
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user often has no name
-        return f"uid {os.getuid()}"
 
 
 def _import_fault(error: Exception) -> str:

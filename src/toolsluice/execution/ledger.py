@@ -109,9 +109,19 @@ def intend(call: Call) -> None:
             store.grants.spend(call.grant)
         entry = _start(call) if call.mutates or call.entry else None
         footprint.note(call, approved=True)
+        if call.hosted and call.terms and not call.terms.edited_by:
+            hand_over(call)
         recording.note(call, "intent")
     if entry:
         call.enter(entry)
+
+
+def hand_over(call: Call) -> None:
+    """A person answers for a host's MCP call, so a gateway behind the host need not ask again."""
+    if call.call_id and call.tool.name.startswith("mcp__"):
+        from toolsluice.approvals import handover
+
+        handover.note(call.store, call.call_id, call.tool.name, call.validated.arguments)
 
 
 def leased(call: Call) -> AbstractContextManager[None]:

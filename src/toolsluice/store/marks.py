@@ -27,6 +27,11 @@ class Marks:
             found.update(self._database.query(sql, (owner, *some)))
         return found
 
+    def take(self, owner: str, digest: str, *, since: float) -> bool:
+        """Remove a mark that is no older than `since`. Of those who race for it, one gets True."""
+        sql = "DELETE FROM marks WHERE owner = ? AND digest = ? AND time >= ?"
+        return self._database.execute(sql, (owner, digest, since)) > 0
+
     def hand_over(self, owner: str, heir: str) -> None:
         copy = "INSERT INTO marks SELECT ?, digest, time FROM marks WHERE owner = ? ON CONFLICT DO NOTHING"
         self._database.execute(copy, (heir, owner))

@@ -120,8 +120,8 @@ class Contract:
         declared, output = self._sources
         return Contract(declared, output if output_schema is None else output_schema, kinds, self._python)
 
-    def validate(self, raw: object, limits: Limits) -> Validated:
-        return self._lenient.validate(read(raw, limits), limits)
+    def validate(self, raw: object, limits: Limits, unquote: bool = False) -> Validated:
+        return self._lenient.validate(read(raw, limits), limits, unquote)
 
     def bind(self, arguments: Arguments, today: Callable[[], datetime]) -> Arguments:
         if self._python and self._python.defaults:

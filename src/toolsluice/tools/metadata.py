@@ -36,6 +36,7 @@ class Options(TypedDict, total=False):
     kinds: Mapping[str, Kind]
     effects_only: bool
     exact_numbers: bool
+    unquote: bool
     hints: Mapping[str, Json]
     output_schema: Mapping[str, Json] | None
 
@@ -54,6 +55,7 @@ DEFAULTS: Mapping[str, Any] = {
     "kinds": {},
     "effects_only": False,
     "exact_numbers": False,
+    "unquote": False,
     "hints": MappingProxyType({}),
     "output_schema": None,
 }
@@ -119,6 +121,7 @@ _CHECKS: dict[str, tuple[str, Callable[[Any], object], Callable[[Any], object] |
     "kinds": (f"a mapping of fields to {', '.join(KINDS)}", _kinds, dict),
     "effects_only": ("True or False", lambda v: isinstance(v, bool), None),
     "exact_numbers": ("True or False", lambda v: isinstance(v, bool), None),
+    "unquote": ("True or False", lambda v: isinstance(v, bool), None),
     "hints": ("a mapping", lambda v: isinstance(v, Mapping), lambda v: MappingProxyType(dict(v))),
     "output_schema": ("a JSON Schema", lambda v: isinstance(v, Mapping | None), None),
 }

@@ -31,7 +31,7 @@ class OpenContract:
             raise RegistryError("a hosted tool has no output schema")
         return OpenContract(kinds)
 
-    def validate(self, raw: object, limits: Limits) -> Validated:
+    def validate(self, raw: object, limits: Limits, unquote: bool = False) -> Validated:
         return read(raw, limits)
 
     def bind(self, arguments: Arguments, today: Callable[[], datetime]) -> Arguments:

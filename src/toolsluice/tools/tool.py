@@ -63,6 +63,7 @@ class Tool:
     hidden_output: frozenset[str]
     effects_only: bool
     exact_numbers: bool
+    unquote: bool
     hints: Mapping[str, Json]
     handler: Hook | None
 
@@ -235,7 +236,7 @@ class Tool:
 
     def validate(self, raw: object, limits: Limits) -> Validated:
         """A private, valid copy of what a model sent. Raises nothing but Refusal."""
-        return self._contract.validate(raw, limits)
+        return self._contract.validate(raw, limits, self.unquote)
 
     def bind(self, arguments: Arguments, today: Callable[[], datetime]) -> Arguments:
         """Valid arguments with defaults filled in, dates absolute and amounts exact. Raises Refusal."""

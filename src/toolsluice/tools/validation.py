@@ -1,5 +1,6 @@
 """Holds arguments to a schema: unknown fields are refused, and only what has one meaning is repaired."""
 
+import re
 from collections.abc import Iterable
 from decimal import Decimal
 
@@ -14,6 +15,7 @@ from toolsluice.values import Arguments, Json
 
 _NEEDS_NO_LOOK = frozenset({str, int, bool, type(None)})
 _MOST_REPAIRS = 100
+_SCALAR = re.compile(r"true|false|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
 
 
 class Validator:
@@ -22,13 +24,13 @@ class Validator:
         self.shape = shape_of([self.graph.root], root=True)
         self.accepts = self.graph.root.accepts
 
-    def validate(self, given: Validated, limits: Limits) -> Validated:
-        """`given` is a private copy, and is changed in place."""
+    def validate(self, given: Validated, limits: Limits, unquote: bool = False) -> Validated:
+        """`given` is a private copy, and is changed in place. `unquote` reads "5" as 5 where no text fits."""
         arguments = given.arguments
         if self.accepts(arguments) and _conform(self.shape, arguments):
             return given
         repairs = list(given.repairs)
-        _repair(self.shape, arguments, (), limits, repairs)
+        _repair(self.shape, arguments, (), limits, repairs, unquote)
         self.check(arguments)
         if len(repairs) > _MOST_REPAIRS:
             repairs[_MOST_REPAIRS:] = [f"and {len(repairs) - _MOST_REPAIRS} more"]
@@ -64,9 +66,12 @@ def _conform(shape: Shape, value: Json) -> bool:
     return True
 
 
-def _repair(shape: Shape, value: Json, at: Location, limits: Limits, repairs: list[str]) -> Json:
+def _repair(
+    shape: Shape, value: Json, at: Location, limits: Limits, repairs: list[str], unquote: bool
+) -> Json:
     if isinstance(value, str) and "string" not in shape.types:
-        if {"{": "object", "[": "array"}.get(value.lstrip()[:1]) not in shape.types:
+        is_scalar = unquote and _SCALAR.fullmatch(value)
+        if not is_scalar and {"{": "object", "[": "array"}.get(value.lstrip()[:1]) not in shape.types:
             return value
         try:
             value = checked_copy(parse(value, limits), limits, at)
@@ -77,7 +82,9 @@ def _repair(shape: Shape, value: Json, at: Location, limits: Limits, repairs: li
         repairs.append(f"{spell(at)}: read from JSON text")
     if isinstance(value, list) and shape.nodes:
         settled = shape.settled(value)
-        return [_repair(settled.item(i), item, (*at, i), limits, repairs) for i, item in enumerate(value)]
+        return [
+            _repair(settled.item(i), item, (*at, i), limits, repairs, unquote) for i, item in enumerate(value)
+        ]
     if isinstance(value, dict) and shape.nodes:
         settled = shape.settled(value)
         for name, item in list(value.items()):
@@ -85,7 +92,7 @@ def _repair(shape: Shape, value: Json, at: Location, limits: Limits, repairs: li
                 del value[name]
                 repairs.append(f"{spell((*at, name))}: null was read as omitted")
             else:
-                value[name] = _repair(settled.field(name), item, (*at, name), limits, repairs)
+                value[name] = _repair(settled.field(name), item, (*at, name), limits, repairs, unquote)
     return value
 
 
