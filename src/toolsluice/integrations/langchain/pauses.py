@@ -11,7 +11,12 @@ import logging
 from itertools import count
 from typing import Any
 
-from langgraph._internal._constants import CONFIG_KEY_SCRATCHPAD, CONFIG_KEY_SEND, RESUME
+from langgraph._internal._constants import (
+    CONFIG_KEY_RESUME_MAP,
+    CONFIG_KEY_SCRATCHPAD,
+    CONFIG_KEY_SEND,
+    RESUME,
+)
 from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Interrupt, _interrupt_id
@@ -41,6 +46,8 @@ class Pauses:
         with self._gate.store.transaction():  # also a lock: the calls of one ToolNode share their answers
             for position in count():
                 entry = self._shown(position)
+                if entry and position == len(given) - 1 and self._is_echo(position):
+                    given.pop()
                 if position == len(given) and not (entry and self._awaited(entry)):
                     break
                 if entry:
@@ -76,6 +83,12 @@ class Pauses:
             "request": request.as_json(),
         }
         return GraphInterrupt((Interrupt(value, _interrupt_id(self._task[1], position)),))
+
+    def _is_echo(self, position: int) -> bool:
+        """LangGraph gives an answer that names a task's first interrupt to whichever is open."""
+        named = self._config.get(CONFIG_KEY_RESUME_MAP) or {}
+        first, own = (_interrupt_id(self._task[1], at) for at in (0, position))
+        return first in named and own not in named and not _taken(self._pad.resume[position])
 
     def _awaited(self, entry: Entry) -> bool:
         """Fill the next position, if its answer has come or is no longer needed."""
