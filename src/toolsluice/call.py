@@ -50,6 +50,7 @@ class Call:
     repeated: bool = False
     grant: Grant | None = None
     preview: Json = None
+    trial: object = None  # its run on an overlay, if it has had one
     abandoned: bool = False  # the waiting ended, but the tool runs on
 
     # Its place in the store.
@@ -84,6 +85,15 @@ class Call:
             self._now = local_time(self.core.clock, self.scope.record.timezone or self.core.policy.timezone)
         return self._now
 
+    def builtin(self, name: str) -> bool:
+        """Whether the gate's own tool of this name will run it: not a host, nor another tool of that name."""
+        handler = None if self.hosted else self.tool.handler
+        return handler is not None and getattr(handler.function, "builtin", None) == name
+
+    @property
+    def sandboxed(self) -> bool:
+        return self.core.policy.sandbox is not None and self.builtin("Bash")
+
     def hidden(self, *kinds: str) -> list[str]:
         """The argument paths of these kinds."""
         return [path for path, kind in self.tool.kinds.items() if kind in kinds]
@@ -97,8 +107,8 @@ class Call:
     def prepare(self, hook: Hook, **extras: object) -> Callable[[], object]:
         """A hook, ready to call. Each gets values of its own, so none can change what another sees."""
         supplied: Mapping[str, object] = self.scope.injected
-        if extras or any(source.name == "idempotency_key" for source in hook.sources):
-            supplied = {**supplied, **extras, "idempotency_key": self._upstream_key()}
+        if extras or any(source.name in ("idempotency_key", "gate_call") for source in hook.sources):
+            supplied = {**supplied, **extras, "idempotency_key": self._upstream_key(), "gate_call": self}
         return hook.prepare(self.tool.to_python(self.arguments), supplied)
 
     def event(self, name: str, tool: str, status: str | None = None, code: str | None = None) -> Event:

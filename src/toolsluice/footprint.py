@@ -18,11 +18,13 @@ _COARSE_CLOCKS = 2.0  # seconds by which a file system's time may trail ours
 
 def analysed(call: Call) -> Analysis:
     effects, arguments = analyse(
-        call.tool.profile, call.tool.kinds, call.arguments, cache(partial(_site, call))
+        call.tool.profile, call.tool.kinds, call.arguments, cache(partial(site, call))
     )
     if scripts := {effect: _script(call, effect) for effect in effects if effect.shows}:
         seen = call.store.marks.find(call.scope.record.root, list(scripts.values()))
         effects = tuple(effect for effect in effects if scripts.get(effect) not in seen)
+    if (sandbox := call.core.policy.sandbox) and call.sandboxed:
+        effects = tuple(_confined(effect, network=sandbox.network) for effect in effects)
     return Analysis(effects, arguments)
 
 
@@ -40,7 +42,7 @@ def confirm(call: Call) -> None:
     call.store.marks.hand_over(call.trace_id, call.scope.record.root)
 
 
-def _site(call: Call) -> Site:
+def site(call: Call) -> Site:
     core, policy = call.core, call.core.policy
     return Site(
         workspace=policy.workspace,
@@ -51,6 +53,16 @@ def _site(call: Call) -> Site:
         written=partial(_written, call),
         command_files=policy.command_files,
         private_files=core.private_files(),
+        withholds=call.sandboxed or call.builtin("Grep"),
+    )
+
+
+def _confined(effect: Effect, *, network: bool) -> Effect:
+    """In the sandbox no read or write can hide: restricted files are absent, and real changes are judged."""
+    if network and effect.kind == "host":
+        return effect
+    return effect._replace(
+        confined=True, hides=effect.hides - {"read", "write", *(() if network else ("host",))}
     )
 
 

@@ -11,8 +11,9 @@ from toolsluice.execution import attempts, consulting, ledger
 from toolsluice.execution.confirming import confirmed
 from toolsluice.execution.steps import Outcome, Steps
 from toolsluice.execution.sync_driver import drive
-from toolsluice.policy.decide import NO_FACTS, Facts, decide, parts_of, writes
+from toolsluice.policy.decide import decide, parts_of, writes
 from toolsluice.policy.decision import Decision, denial
+from toolsluice.provenance import tracing
 from toolsluice.result import Result
 from toolsluice.store.calls import Raced
 
@@ -67,8 +68,13 @@ def _steps(call: Call) -> Steps[Result | None]:
     bind(call)
     ledger.join_own(call)
     _require_live(call)
+    tracing.require_seen(call)
     yield from consulting.check(call)
     decision = judge(call)
+    if call.sandboxed and decision.decision != "deny":
+        from toolsluice.sandbox import trial
+
+        decision = yield from trial.tried(call, judge)
     if decision.decision == "deny":
         raise Refusal(decision.code or "denied", replies.denied(decision))
     ledger.join_others(call)
@@ -123,7 +129,9 @@ def bind(call: Call) -> None:
 
 def judge(call: Call) -> Decision:
     call.repeated = call.mutates and ledger.repeats(call)
-    facts = Facts(repeated=True) if call.repeated else NO_FACTS
+    facts = tracing.facts(call)
+    if call.repeated:
+        facts = facts._replace(repeated=True)
     decision, call.grant = decide(call.standing, call.arguments, call.effects, facts), None
     if decision.decision == "ask" and not decision.hard and (grant := ledger.find_grant(call)):
         granted = decide(call.standing, call.arguments, call.effects, facts._replace(granted=True))
@@ -140,6 +148,7 @@ def check(call: Call) -> Decision:
         validate(call)
         bind(call)
         _require_live(call)
+        tracing.require_seen(call)
         return judge(call)
     except Refusal as refusal:
         return call.decision or denial(refusal.code, refusal.cause or refusal.message)

@@ -24,6 +24,7 @@ class Effect(NamedTuple):
     names_only: bool = False  # read, write: it lists or makes names, and touches no content
     ignores_case: bool = False  # read, write: the file system takes `.ENV` for `.env`
     port: int | None = None  # host: the port, which the target spells out only if it is not the default
+    confined: bool = False  # the gate itself runs it, in the sandbox
 
     def __str__(self) -> str:
         return f"{self.kind} {self.target}"
@@ -40,6 +41,7 @@ class Site(NamedTuple):
     written: Callable[[str], bool]  # whether the session has written this path since it last ran it
     command_files: tuple[str, ...] = ()  # the user's additions to what is known of commands
     private_files: tuple[str, ...] = ()  # neither read nor written: the key, the store, the state folder
+    withholds: bool = False  # the tool itself leaves out the files in a folder that it may not read
 
 
 def opaque(what: str, *hides: EffectKind) -> Effect:

@@ -9,7 +9,7 @@ from toolsluice.effects.effect import Effect, EffectKind, Site, opaque
 from toolsluice.effects.links import expand_home, follow, inside, resolve
 from toolsluice.effects.protected import POLICY_NAME, changes_the_gate, is_launcher, is_private, is_settings
 
-__all__ = ["Access", "path_effects", "resolve"]
+__all__ = ["Access", "judged", "path_effects", "resolve"]
 
 Access: TypeAlias = Literal["read", "write"]
 
@@ -58,11 +58,13 @@ def path_effects(
         names_only=names_only,
         ignores_case=trail.ignores_case,
     )
-    effect = _judged(effect, site)
+    effect = judged(effect, site)
     doubt = "is a stream used backwards" if trail.path in _STANDARD_STREAMS else trail.doubt
     if doubt:
         return effect, opaque(f"the path {path[:200]!r} {doubt}", kind)
     if not effect.recursive or names_only or effect.protected or not os.path.isdir(trail.path):
+        return (effect,)
+    if site.withholds and kind == "read":
         return (effect,)
     found = _under(effect, site, honour_ignores, follow_links and kind == "read", only)
     try:
@@ -71,7 +73,8 @@ def path_effects(
         return effect, opaque(f"a glob of the search cannot be read: {error}", kind)
 
 
-def _judged(effect: Effect, site: Site) -> Effect:
+def judged(effect: Effect, site: Site) -> Effect:
+    """The effect on a resolved path, marked harmless, guarded or protected."""
     path = effect.target
     if effect.kind == "write":
         is_folder = os.path.isdir(path)
@@ -133,7 +136,7 @@ def _reached(entry: os.DirEntry[str], root: Effect, site: Site, follow_links: bo
         linked = root._replace(
             target=trail.path, spellings=trail.spellings + spellings, recursive=os.path.isdir(trail.path)
         )
-        return _judged(linked, site)
+        return judged(linked, site)
     guarded = _guard(root.kind, (path,), site)
     return Effect(root.kind, path, (), spellings, guarded=guarded, ignores_case=root.ignores_case)
 

@@ -84,16 +84,16 @@ def changes_the_gate(path: str, spellings: tuple[str, ...], site: Site, *, repla
     forms = (path, *spellings)
     if any(is_settings(form) for form in forms):
         return True
-    in_force = _in_force(site)
-    if _among(path, in_force):
+    obeyed = in_force(site)
+    if _among(path, obeyed):
         return True
     return replaces and (
         any(fold(form).endswith(_SETTINGS_FOLDERS) for form in forms)
-        or any(inside(file, path) for file in in_force)
+        or any(inside(file, path) for file in obeyed)
     )
 
 
-def _in_force(site: Site) -> tuple[str, ...]:
+def in_force(site: Site) -> tuple[str, ...]:
     """Where the files that are obeyed here really lie: each may be a link into a folder of dotfiles."""
     places = [f"{site.workspace}/{name}" for name in _IN_A_PROJECT]
     places += [f"{site.home}/{name}" for name in _AT_HOME]

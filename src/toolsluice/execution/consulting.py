@@ -22,7 +22,7 @@ def check(call: Call) -> Steps[None]:
     for hook in tool.checks:
         answer = yield from _consult(call, hook, "check")
         if answer is False or isinstance(answer, str):
-            raise _failed_check(call, answer or "a business rule does not permit it")
+            raise failed_check(call, answer or "a business rule does not permit it")
 
 
 def preview(call: Call) -> Steps[Json]:
@@ -45,14 +45,14 @@ def wants_preview(tool: Tool) -> bool:
 def _consult(call: Call, hook: Hook, role: str) -> Steps[object]:
     outcome = yield Work(call.prepare(hook), call.tool.timeout, hook.is_async)
     if isinstance(outcome.error, ToolError):
-        raise _failed_check(call, str(outcome.error), retry=outcome.error.retry) from outcome.error
+        raise failed_check(call, str(outcome.error), retry=outcome.error.retry) from outcome.error
     if outcome.error is not None:
         cause = f"the {role} did not finish: {replies.described(call, outcome.error)}"
         raise Refusal("unavailable", replies.UNAVAILABLE, cause=cause) from outcome.error
     return outcome.value
 
 
-def _failed_check(call: Call, words: str, *, retry: bool = False) -> Refusal:
+def failed_check(call: Call, words: str, *, retry: bool = False) -> Refusal:
     advice = "A retry may help." if retry else "The same call will be refused again."
     words = truncate(call.masker.text(words), call.core.policy.limits.output_chars)
     return Refusal("check_failed", f"The call was refused, and nothing ran: {words.rstrip('.')}. {advice}")

@@ -69,7 +69,7 @@ def _undo(call: Call, entry: Entry, who: Person) -> Steps[tuple[UndoStatus, str 
     if call.stage < BOUND:
         return "failed", "its tool is not in this gate, or its retention has ended"
     hook, calls = call.tool.undoer, call.store.calls
-    if hook is None:
+    if hook is None or (call.builtin("Bash") and not call.sandboxed):
         return "skipped", "its tool has no undo, so its effect stands"
     ending = calls.ending(entry)
     try:

@@ -37,7 +37,7 @@ def checked_policy(path: str, workspace: str | None = None) -> Policy:
 
     if workspace and not os.path.isdir(workspace):
         raise PolicyError(f"The workspace {workspace} is not a folder.")
-    policy = load_policy(path, workspace=workspace)._replace(preset="coding")
+    policy = load_policy(path, workspace=workspace)._replace(preset="coding", builtin=False)
     registry = Registry((), policy)
     if not policy.servers:
         registry.verify_policy()

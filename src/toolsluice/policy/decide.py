@@ -22,8 +22,10 @@ class Facts(NamedTuple):
     stopped: bool = False
     granted: bool = False  # a live grant covers it
     repeated: bool = False  # it is a payment or message, and an identical one has already run
-    traced: bool = False  # all its values come from the user or from trusted data
+    traced: bool = False  # the user asked for it, and its values come from the user or from trusted data
     untrusted: frozenset[Effect] = frozenset()  # destinations that came only from untrusted output
+    doubtful: frozenset[Effect] = frozenset()  # those that may have, and so need an allow rule that names them
+    warnings: tuple[str, ...] = ()  # the same doubts, about values that are no effect
 
 
 NO_FACTS = Facts()
@@ -96,6 +98,8 @@ def _judge(
         findings.append(Finding(DENY, bar) if bar else Finding(HARD_ASK, "the call is critical"))
     if facts.repeated and view.enforce:
         findings.append(Finding(HARD_ASK, "an identical payment or message already ran in this session"))
+    if facts.warnings and view.enforce:
+        findings += [Finding(HARD_ASK, warning) for warning in facts.warnings]
     for part in parts_of(view.tool, effects):
         findings += list(_restrictions(view, rules, part, effects, facts)) or [
             _permission(view, rules, part, effects, facts)
@@ -124,7 +128,10 @@ def _restrictions(
     if part and view.enforce:
         if part in facts.untrusted:
             yield Finding(HARD_ASK, "this destination came only from untrusted output", effect=part)
-        if part.guarded and not any(_vouches(rule, part) for rule in rules):
+        elif part in facts.doubtful and not any(_singles_out(rule, part) for rule in rules):
+            yield Finding(HARD_ASK, "this destination came from neither the user nor trusted data", effect=part)
+        contained = part.shows and part.confined and view.unasked  # a script that the session wrote
+        if part.guarded and not contained and not any(_vouches(rule, part) for rule in rules):
             yield Finding(HARD_ASK, f"it is {part.guarded}", effect=part)
 
 
@@ -132,7 +139,9 @@ def _permission(
     view: View, rules: list[Rule], part: Effect | None, effects: tuple[Effect, ...], facts: Facts
 ) -> Finding:
     """Allow, or a soft ask, for a part that nothing restricts."""
-    if part and view.enforce and (part.kind == "opaque" or not part.allowable):
+    if part and part.confined and view.unasked:
+        return Finding(ALLOW, "the sandbox confines it", effect=part)
+    if part and view.enforce and ((part.kind == "opaque" and not part.confined) or not part.allowable):
         return Finding(SOFT_ASK, "what it would do cannot be known in advance", effect=part)
     for rule in rules:
         if rule.decision == "allow" and _reaches(rule, part, effects):
@@ -141,7 +150,7 @@ def _permission(
         return Finding(ALLOW, "it is harmless" if part else "the tool's risk is low", effect=part)
     if facts.granted:
         return Finding(ALLOW, "a grant covers it", effect=part)
-    if view.mode == "auto" and facts.traced and writes(view.tool, part):
+    if view.mode == "auto" and facts.traced and (part is None or part.kind != "read"):
         return Finding(ALLOW, "auto mode: its values all come from the user or trusted data", effect=part)
     reason = "no rule allows it" if part else f"no rule allows this {view.tool.risk}-risk tool"
     return Finding(SOFT_ASK, reason + view.whose, effect=part)
@@ -162,6 +171,11 @@ def _vouches(rule: Rule, effect: Effect) -> bool:
     if rule.decision != "allow" or not effect.allowable or rule.patterns is None:
         return False
     return rule.matches(effect) and rule.patterns.names(effect)
+
+
+def _singles_out(rule: Rule, effect: Effect) -> bool:
+    """Whether an allow rule's effect key has this destination, by more than a pattern for everything."""
+    return rule.decision == "allow" and rule.matches(effect) and not {"*", "/**"} & set(rule.written)
 
 
 def _critical(view: View, effects: tuple[Effect, ...]) -> bool:

@@ -11,6 +11,7 @@ from toolsluice.errors import PolicyError
 
 Names: TypeAlias = str | list[str]
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=1)]
+Sha256: TypeAlias = Annotated[str, msgspec.Meta(pattern="^[0-9a-fA-F]{64}$")]
 Duration: TypeAlias = str | float
 Example: TypeAlias = str | dict[str, Any]
 
@@ -34,7 +35,14 @@ class UserTable(Table):
     roles: Names = []
     tenant: str | None = None
     attrs: dict[str, Any] = {}
-    token_sha256: Annotated[str, msgspec.Meta(pattern="^[0-9a-fA-F]{64}$")] | None = None
+    token_sha256: Sha256 | None = None
+
+
+class OAuthTable(Table):
+    token_url: str
+    client_id: str
+    client_secret: str
+    scope: str | None = None
 
 
 class ServerTable(Table):
@@ -45,6 +53,10 @@ class ServerTable(Table):
     cwd: str = "."
     prefix: str = ""
     trust_hints: bool = False
+    oauth: OAuthTable | None = None
+    lazy_start: bool = True
+    unquote: bool = False
+    sandbox: bool = False
 
 
 class ToolTable(Table):
@@ -58,6 +70,15 @@ class ToolTable(Table):
     version: str | None = None
     timeout: Duration | None = None
     retries: Annotated[int, msgspec.Meta(ge=0, le=10)] | None = None
+    trusted: bool | Names | None = None
+    amounts: Names | None = None
+    author: str | None = None
+    readers: Names | None = None
+    confidential: bool | None = None
+    targets: Names | None = None
+    seen: Names | None = None
+    composes: Names | None = None
+    intent: Names | None = None
 
 
 class RuleTable(Table):
@@ -104,6 +125,16 @@ class MaskTable(Table):
     fields: Names = []
 
 
+class SandboxTable(Table):
+    unasked: bool = False
+    network: bool = False
+    read: Names = []
+    env: Names = []
+    timeout: Duration | None = None
+    memory_mb: Annotated[int, msgspec.Meta(ge=16, le=2**30)] | None = None
+    processes: Annotated[int, msgspec.Meta(ge=8, le=2**22)] | None = None
+
+
 class WebhookTable(Table):
     url: str
     secret_env: str
@@ -111,16 +142,49 @@ class WebhookTable(Table):
     tenant: str | None = None
 
 
+class ClientTable(Table):
+    token_sha256: Sha256
+    user: str
+    agent: str | None = None
+    elicitation: bool = False
+
+
+class JwtTable(Table):
+    issuer: str
+    jwks_url: str
+    audience: str | None = None
+    scope: str | None = None
+    user_claim: str = "sub"
+    roles_claim: str | None = None
+    tenant_claim: str | None = None
+    agent: str | None = None
+    agents: dict[str, str] = {}
+    elicitation: bool = False
+
+
+class GatewayTable(Table):
+    lazy: bool | Count = 40
+    elicitation: bool = True
+    max_calls: Count = 256
+    url: str | None = None
+    origins: Names = []
+    clients: dict[str, ClientTable] = {}
+    jwt: JwtTable | None = None
+
+
 class PolicyFile(Table):
     extends: Names = []
     preset: str | None = None
     workspace: str | None = None
     mode: str = "default"
+    strict: bool = False
     enforce: bool = True
     store: str | None = None
     timezone: str | None = None
     retention: Duration | None = None
     commands: Names = []
+    builtin: bool = False
+    sandbox: bool | SandboxTable = False
     limits: LimitsTable = msgspec.field(default_factory=LimitsTable)
     mask: MaskTable = msgspec.field(default_factory=MaskTable)
     agents: dict[str, AgentTable] = {}
@@ -128,6 +192,7 @@ class PolicyFile(Table):
     tenants: dict[str, ListTable] = {}
     users: dict[str, UserTable] = {}
     servers: dict[str, ServerTable] = {}
+    gateway: GatewayTable | None = None
     tools: dict[str, ToolTable] = {}
     webhooks: list[WebhookTable] = []
     rules: list[RuleTable] = []
@@ -206,10 +271,12 @@ def _fault(data: dict[str, Any], table: Any) -> str:
 
 
 def _tables_in(key: str, value: Any, shape: Any) -> list[tuple[str, dict[str, Any], Any]]:
+    if isinstance(shape, msgspec.inspect.UnionType):  # an optional table
+        shape = shape.types[0]
     if isinstance(shape, msgspec.inspect.ListType) and isinstance(value, list):
         found = [(f"{key[:-1]} {n}", item, shape.item_type) for n, item in enumerate(value, 1)]
     elif isinstance(shape, msgspec.inspect.DictType) and isinstance(value, dict):
         found = [(f"[{key}.{name}]", item, shape.value_type) for name, item in value.items()]
     else:
-        found = [(f"[{key}]", value, shape)]
+        found = [(f"[{key}]", value, one) for one in getattr(shape, "types", [shape])]
     return [one for one in found if isinstance(one[1], dict) and hasattr(one[2], "fields")]

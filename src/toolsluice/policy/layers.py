@@ -11,6 +11,7 @@ from toolsluice.policy.conditions import Condition
 from toolsluice.policy.file import Names, PolicyFile, RuleTable, ToolTable, listed
 from toolsluice.policy.model import MODES, VERDICTS, Agent, Layer, Rule, ToolSettings
 from toolsluice.policy.patterns import EffectKey, Excepting, compile_patterns
+from toolsluice.tools import labels
 from toolsluice.tools.profile import BEHAVIORS, KINDS, RISKS
 
 Word = TypeVar("Word", bound=str)
@@ -70,6 +71,8 @@ def build_layer(
         tenants={tenant: listed(table.tools) for tenant, table in file.tenants.items()},
         tools=tools,
         rules=tuple(rules),
+        strict=file.strict,
+        unasked=not isinstance(file.sandbox, bool) and file.sandbox.unasked,
     )
 
 
@@ -87,6 +90,7 @@ def tightened(base: ToolSettings | None, own: ToolSettings) -> ToolSettings:
         tags=base.tags | own.tags,
         kinds={**own.kinds, **base.kinds},
         key=base.key or own.key,
+        labels=labels.tightened(base.labels, own.labels),
     )
 
 
@@ -102,6 +106,11 @@ def _settings(table: ToolTable) -> ToolSettings:
         version=table.version,
         timeout=None if table.timeout is None else seconds(table.timeout),
         retries=table.retries,
+        labels={
+            name: labels.tidied(name, value)
+            for name in labels.Labels._fields
+            if (value := getattr(table, name)) is not None
+        },
     )
 
 

@@ -24,6 +24,8 @@ from toolsluice.policy.model import (
     Webhook,
 )
 from toolsluice.policy.names import require_known
+from toolsluice.policy.sandboxing import sandbox_of
+from toolsluice.policy.serving import oauth, serving, verify_serving
 from toolsluice.tools.limits import Limits
 from toolsluice.user import User
 
@@ -46,6 +48,8 @@ def load_policy(path: str | os.PathLike[str] | None = None, *, workspace: str | 
     for source, layer in zip(chain, policy.layers, strict=True):
         with at(source.name):
             _verify(policy, source.file, layer)
+    with at(chain[-1].name):
+        verify_serving(policy)
     return policy
 
 
@@ -100,6 +104,9 @@ def _assemble(chain: Sequence[Source], workspace: str) -> Policy:
         servers=tuple({n: _server(s, n, t) for s in chain for n, t in s.file.servers.items()}.values()),
         webhooks=tuple(webhook for file in files for webhook in _webhooks(file)),
         tests=tests,
+        gateway=serving(chain),
+        builtin=files[-1].builtin,
+        sandbox=sandbox_of(chain),
     )
 
 
@@ -171,10 +178,16 @@ def _users(chain: Sequence[Source]) -> tuple[dict[str, User], dict[str, str]]:
 def _server(source: Source, name: str, table: ServerTable) -> Server:
     if bool(table.command) == bool(table.url):
         raise ValueError(f'[servers.{name}]: give either "command" or "url".')
+    if table.sandbox and table.url:
+        raise ValueError(f'[servers.{name}]: only a "command" can be put in the sandbox, not a "url".')
+    if table.oauth and (not table.url or "authorization" in map(str.lower, table.headers)):
+        raise ValueError(f'[servers.{name}]: "oauth" needs "url", and no Authorization among its headers.')
+    with at(f"[servers.{name}]: oauth"):
+        login = table.oauth and oauth(table.oauth)
     cwd = source.locate(table.cwd)
     return Server(
         name, tuple(table.command), table.url, table.env, table.headers, cwd, table.prefix, table.trust_hints
-    )
+    )._replace(oauth=login, lazy_start=table.lazy_start, unquote=table.unquote, sandbox=table.sandbox)
 
 
 def _webhooks(file: PolicyFile) -> list[Webhook]:

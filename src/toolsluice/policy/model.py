@@ -77,6 +77,7 @@ class ToolSettings(NamedTuple):
     version: str | None = None
     timeout: float | None = None
     retries: int | None = None
+    labels: Mapping[str, object] = {}  # those that it states, of `tools.labels.Labels`
 
     def applied_to(self, tool: Profile) -> Profile:
         return tool._replace(
@@ -97,6 +98,24 @@ class Layer(NamedTuple):
     tenants: Mapping[str, tuple[str, ...]] = {}
     tools: Mapping[str, ToolSettings] = {}  # with those of the files it extends
     rules: tuple[Rule, ...] = ()
+    strict: bool = False
+    unasked: bool = False  # what the sandbox confines is allowed by default
+
+
+class Sandbox(NamedTuple):
+    network: bool = False
+    read: tuple[str, ...] = ()  # more files and folders to show, read-only
+    env: tuple[str, ...] = ()  # more variables to pass on
+    timeout: float = 600.0
+    memory_mb: int = 4096
+    processes: int = 512
+
+
+class OAuth(NamedTuple):
+    token_url: str
+    client_id: str
+    client_secret: str
+    scope: str | None
 
 
 class Server(NamedTuple):
@@ -108,6 +127,45 @@ class Server(NamedTuple):
     cwd: str | None = None
     prefix: str = ""
     trust_hints: bool = False
+    oauth: OAuth | None = None
+    lazy_start: bool = False
+    unquote: bool = False
+    sandbox: bool = False
+
+
+class Client(NamedTuple):
+    """An agent's token for the gateway. It is no login: `Policy.authenticate` does not know it."""
+
+    name: str
+    token_sha256: str
+    user: str
+    agent: str | None
+    elicitation: bool
+
+
+class Issuer(NamedTuple):
+    issuer: str
+    jwks_url: str
+    audience: str
+    scope: str | None
+    user_claim: str
+    roles_claim: str | None
+    tenant_claim: str | None
+    agent: str | None
+    agents: Mapping[str, str]  # by OAuth client id
+    elicitation: bool
+
+
+class Serving(NamedTuple):
+    """The `[gateway]` table."""
+
+    lazy_above: int | None = 40  # None: never
+    elicitation: bool = True
+    max_calls: int = 256
+    url: str | None = None
+    origins: tuple[str, ...] = ()
+    clients: tuple[Client, ...] = ()
+    jwt: Issuer | None = None
 
 
 class Webhook(NamedTuple):
@@ -151,6 +209,9 @@ class Policy(NamedTuple):
     servers: tuple[Server, ...]
     webhooks: tuple[Webhook, ...]
     tests: tuple[PolicyTest, ...]
+    gateway: Serving
+    builtin: bool  # the gate has the built-in coding tools
+    sandbox: Sandbox | None
 
     @property
     def agents(self) -> list[str]:

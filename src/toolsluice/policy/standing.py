@@ -28,6 +28,7 @@ class View(NamedTuple):
     agent: str
     whose: str  # tells it apart in a reason, unless it is the top file's view of the agent itself
     enforce: bool = True
+    unasked: bool = False
 
     def unnamed(self) -> bool:
         """Whether a critical call is still waiting for an ask rule that names the tool exactly."""
@@ -43,6 +44,7 @@ class Standing(NamedTuple):
     barred: Decision | None  # set if no call of this tool could ever run; the tool is then hidden
     enforced: tuple[View, ...]
     trial: tuple[View, ...]  # the views with everything enforced; empty if they are the same
+    is_auto: bool = False  # some view is in auto mode
 
 
 def standing(policy: Policy, who: Principal, tool: Profile) -> Standing:
@@ -62,7 +64,8 @@ def standing(policy: Policy, who: Principal, tool: Profile) -> Standing:
     elif never := next(filter(None, map(_never, enforced)), None):
         barred = Decision("deny", "denied", (never,))
     user = who.user.as_json() if who.user else NOBODY
-    return Standing(who.agents, user, barred, enforced, () if trial == enforced else trial)
+    is_auto = any(view.mode == "auto" for view in trial)
+    return Standing(who.agents, user, barred, enforced, () if trial == enforced else trial, is_auto)
 
 
 def critical_bar(view: View) -> str | None:
@@ -118,7 +121,8 @@ def _views(
         if own not in seen or any(rule.when and rule.when.reads_agent for rule in own):
             places = [] if top else [f"in {layer.name}"]
             places += [f'for the parent agent "{lineage[-1]}"'] if seen else []
-            yield View(tool, mode, own, lineage[-1], f" ({', '.join(places)})" if places else "")
+            whose = f" ({', '.join(places)})" if places else ""
+            yield View(tool, mode, own, lineage[-1], whose, unasked=layer.unasked)
             seen.append(own)
 
 

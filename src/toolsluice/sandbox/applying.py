@@ -1,0 +1,174 @@
+"""Puts changes into the workspace. A journal is written first, so that whoever comes next can finish."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from toolsluice.errors import ToolError
+from toolsluice.sandbox import files
+from toolsluice.sandbox.changes import Change, State, content_path, from_json, is_folder, state_of
+from toolsluice.store.keys import state_folder
+
+_DRAFT = ".toolsluice-draft"
+
+
+def runs_folder() -> str:
+    return os.path.join(state_folder(), "runs")
+
+
+def conflict(changes: Sequence[Change]) -> str | None:
+    """A path that is no longer as the changes expect it."""
+    listed = {change.path for change in changes}
+    for path, before, after in changes:
+        folder = os.path.dirname(path)
+        if state_of(path) != before or not (folder in listed or is_folder(state_of(folder))):
+            return path
+        if is_folder(before) and not is_folder(after):
+            for name in files.listing(path):
+                if f"{path}/{name}" not in listed:
+                    return f"{path}/{name}"
+    return None
+
+
+def apply(workspace: str, changes: Sequence[Change], kept: str, mark: str) -> None:
+    """All of them, and then the file `mark` exists in `kept`. ToolError means that none was made."""
+    with _alone(workspace):
+        _finish(workspace)
+        try:
+            if path := conflict(changes):
+                raise ToolError(f"{path} has changed meanwhile, so no change was made.", retry=True)
+            for change in changes:
+                if change.before and change.before.kind == "file":
+                    _sync(content_path(kept, change.before))
+            _begin(workspace, changes, kept, mark)
+        except OSError as error:
+            raise ToolError(f"The changes cannot be made: {error}.") from None
+        try:
+            if left := _advance(changes, kept):
+                raise OSError(f"{left[0]} changed at the same moment")
+        except OSError as error:
+            _begin(workspace, [change.reversed() for change in changes], kept, "abandoned")
+            _finish(workspace)
+            raise ToolError(f"The changes cannot be made, and were taken back: {error}.") from None
+        _close(workspace, kept, mark)
+
+
+def recover(workspace: str) -> list[str] | None:
+    """Finish what a dead process began. Gives the paths left alone as changed since; None if all was well."""
+    if not os.path.exists(journal(workspace)):
+        return None
+    with _alone(workspace):
+        return _finish(workspace)
+
+
+def journal(workspace: str) -> str:
+    return f"{runs_folder()}/{hashlib.sha256(os.fsencode(workspace)).hexdigest()[:32]}.journal"
+
+
+@contextmanager
+def _alone(workspace: str) -> Iterator[None]:
+    import fcntl
+
+    descriptor = os.open(workspace, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _begin(workspace: str, changes: Sequence[Change], kept: str, mark: str) -> None:
+    path = journal(workspace)
+    with open(f"{path}.new", "w", encoding="ascii") as file:
+        json.dump([changes, kept, mark], file)
+    _sync(f"{path}.new")
+    os.replace(f"{path}.new", path)
+    _sync(os.path.dirname(path))
+
+
+def _finish(workspace: str) -> list[str] | None:
+    try:
+        with open(journal(workspace), encoding="ascii") as file:
+            rows, kept, mark = json.load(file)
+    except FileNotFoundError:
+        return None
+    changes = from_json(rows)
+    for folder in {os.path.dirname(change.path) for change in changes}:
+        if files.status(f"{folder}/{_DRAFT}"):
+            files.remove(f"{folder}/{_DRAFT}")
+    left = _advance(changes, kept)
+    _close(workspace, kept, mark, left)
+    return left
+
+
+def _close(workspace: str, kept: str, mark: str, left: Sequence[str] = ()) -> None:
+    with open(f"{kept}/{mark}", "w", encoding="ascii") as file:
+        json.dump(left, file)
+    os.unlink(journal(workspace))
+
+
+def _advance(changes: Sequence[Change], kept: str) -> list[str]:
+    """Safe to repeat from any point. It never overwrites what is neither the old nor the new."""
+    left = []
+    for path, before, after in changes:
+        if after and is_folder(before) and is_folder(after) and state_of(path) == before:
+            _set_mode(path, after.mode)  # first, since it may be what lets the rest be done
+    for path, before, after in reversed(changes):
+        if before and (not after or is_folder(before) != is_folder(after)) and state_of(path) == before:
+            if is_folder(before) and files.listing(path):
+                continue
+            files.remove(path, is_folder=is_folder(before))
+    for path, before, after in changes:
+        now = state_of(path)
+        if now == after:
+            continue
+        is_cleared = now is None and is_folder(before) != is_folder(after)
+        is_free = (
+            is_cleared or (now == before and not is_folder(now)) or (is_folder(now) and is_folder(after))
+        )
+        if after and is_free and is_folder(state_of(os.path.dirname(path))):
+            _make(path, after, kept)
+        else:
+            left.append(path)
+    return left
+
+
+def _make(path: str, state: State, kept: str) -> None:
+    if state.kind == "folder":
+        with suppress(FileExistsError):
+            files.make_folder(path)
+        _set_mode(path, state.mode)
+    elif state.kind == "link":
+        with files.beside(path) as (folder, name):
+            os.symlink(state.content, _DRAFT, dir_fd=folder)
+            os.replace(_DRAFT, name, src_dir_fd=folder, dst_dir_fd=folder)
+    else:
+        with (
+            open(content_path(kept, state), "rb") as source,
+            files.replacing(path, state.mode, _DRAFT) as file,
+        ):
+            digest = hashlib.sha256()
+            while chunk := source.read(1 << 20):
+                digest.update(chunk)
+                file.write(chunk)
+            if digest.hexdigest() != state.content:
+                raise OSError(f"the kept content of {path} is not what was recorded")
+
+
+def _set_mode(path: str, mode: int) -> None:
+    with files.beside(path) as (folder, name):
+        descriptor = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+    try:
+        os.fchmod(descriptor, os.fstat(descriptor).st_mode & 0o7000 | mode)
+    finally:
+        os.close(descriptor)
+
+
+def _sync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,49 @@
+"""Puts an upstream server in the sandbox. It lives too long for an overlay, so it writes in place."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+
+from toolsluice.effects.effect import Effect, Site
+from toolsluice.effects.links import inside
+from toolsluice.effects.paths import judged
+from toolsluice.effects.protected import in_force, is_launcher
+from toolsluice.policy.model import Policy, Sandbox, Server
+from toolsluice.sandbox import bubblewrap
+from toolsluice.sandbox.view import view
+
+
+def command(server: Server, policy: Policy, private: tuple[str, ...]) -> tuple[str, ...]:
+    """The server's command, under bubblewrap. Raises GateError."""
+    workspace, settings = policy.workspace, policy.sandbox or Sandbox()
+    bwrap = bubblewrap.executable(workspace)
+    own = (*policy.paths, *map(os.path.realpath, policy.paths), *policy.command_files)
+    site = Site(workspace, workspace, policy.home, own, policy.watches, lambda _: False, (), private)
+
+    def withheld(path: str) -> bool:
+        effect = judged(Effect("read", path), site)
+        return bool(effect.protected or effect.guarded or policy.watches(effect))
+
+    program = shutil.which(server.command[0])
+    seen = view(policy, workspace, private, withheld, [os.path.realpath(program)] if program else ())
+    hidden = [path for path in seen.hidden if not os.path.islink(path)]
+    words = bubblewrap.arguments(seen, settings, _mounts(site, seen.hidden), hidden)
+    cwd = server.cwd if server.cwd and inside(server.cwd, workspace) else workspace
+    limited = ("/bin/sh", "-c", f'ulimit -d {settings.memory_mb << 10} 2>/dev/null; exec "$@"', "sh")
+    return (bwrap, *words, "--chdir", cwd, "--setenv", "TMPDIR", "/tmp", "--", *limited, *server.command)
+
+
+def _mounts(site: Site, hidden: Iterable[str]) -> Iterator[str]:
+    """A folder in which one of the gate's files lies, or could be made, is read-only. Its others are not."""
+    yield from ("--ro-bind", site.workspace, site.workspace)
+    guarded, waiting = in_force(site), [site.workspace]
+    for folder in waiting:
+        for entry in os.scandir(folder):
+            effect = judged(Effect("write", entry.path), site)
+            closed = effect.guarded or site.watched(effect) or is_launcher(entry.path) or entry.path in hidden
+            if closed or entry.is_symlink() or entry.name in (".git", ".claude", ".opencode"):
+                continue
+            if any(inside(file, entry.path) and file != entry.path for file in guarded):
+                waiting += [entry.path] if entry.is_dir() else []
+            elif not effect.protected and (entry.is_dir() or entry.is_file()):
+                yield from ("--bind", entry.path, entry.path)

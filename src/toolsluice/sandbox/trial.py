@@ -1,0 +1,166 @@
+"""Preview by running: a sandboxed command runs before it is decided, and executing it applies its changes."""
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+
+from toolsluice import footprint, replies
+from toolsluice.call import Call
+from toolsluice.effects.effect import Effect
+from toolsluice.effects.paths import judged
+from toolsluice.errors import Refusal, StoreError, ToolError
+from toolsluice.execution import consulting
+from toolsluice.execution.steps import Steps, Work
+from toolsluice.policy.decision import Decision, Level
+from toolsluice.sandbox import applying, bubblewrap, runs
+from toolsluice.sandbox.changes import describe, is_folder
+from toolsluice.sandbox.reach import restrictions, withheld
+from toolsluice.sandbox.runs import Run
+from toolsluice.sandbox.view import view
+from toolsluice.store.keys import new_id
+from toolsluice.values import Json
+
+_SHOWN_LINES = 20
+_NO_SANDBOX = "The sandbox that this command needs is not available, and nothing ran. Tell the user."
+
+
+def tried(call: Call, judge: Callable[[Call], Decision]) -> Steps[Decision]:
+    """The decision on a command that no rule denies, with what it really changes among its effects."""
+    assert call.core.policy.sandbox is not None
+    # With the network it could reach beyond the overlay, so it must wait for the decision.
+    is_early = call.mutates and not call.core.policy.sandbox.network
+    stored = call.entry and call.store.calls.contents(call.entry)
+    earlier = stored.preview.get("run") if stored and isinstance(stored.preview, dict) else None
+    outcome = yield Work(
+        partial(_run_once, call, earlier) if is_early else partial(_probe, call), call.tool.timeout
+    )
+    if isinstance(outcome.error, ToolError):
+        raise consulting.failed_check(call, str(outcome.error), retry=outcome.error.retry)
+    if isinstance(outcome.error, bubblewrap.Unusable):
+        cause = f"{outcome.error}. `toolsluice doctor` checks the set-up."
+        raise Refusal("unavailable", _NO_SANDBOX, cause=cause)
+    if outcome.error is not None:
+        raise Refusal("unavailable", replies.UNAVAILABLE, cause=replies.described(call, outcome.error))
+    call.trial, writes = outcome.value or (None, ())
+    call.effects += writes
+    decision = judge(call)
+    if decision.decision == "deny" and isinstance(call.trial, Run):
+        call.trial.discard()
+    return decision
+
+
+def preview(call: Call) -> Json:
+    run = call.trial
+    if not isinstance(run, Run):
+        return None
+    output = "\n".join(str(run.ran).split("\n")[-_SHOWN_LINES:])
+    diff = describe(run.changes, run.workspace, run.folder) or "no file changes"
+    return {"run": run.id, "output": output, "diff": diff}
+
+
+def carry_out(call: Call) -> str:
+    if isinstance(call.trial, Run):
+        return _applied(call, call.trial.renamed(call.trace_id))
+    try:
+        run = _start(call, call.trace_id if call.mutates else new_id())
+        if not call.mutates:
+            run.discard()
+            return _report(run)
+        for finding in restrictions(call, *_writes(call, run)):
+            if finding.level is Level.DENY or not _was_answered(call, finding.effect):
+                run.discard()
+                return f"{run.ran}\nNone of its changes to files was kept: {finding}."
+        return _applied(call, run)
+    except bubblewrap.Unusable as error:
+        raise ToolError(f"{_NO_SANDBOX} {error}.") from None
+    except ToolError as error:  # which would promise too much of a command that had the network
+        return f"The command ran, but none of its changes to files was kept. {error}"
+
+
+def undo(call: Call) -> None:
+    run = runs.load(call.trace_id, call.store.key())
+    if run is None:
+        raise ToolError(f"Its changes are not kept on this machine, or are over {runs.KEPT_DAYS} days old.")
+    if run.changes:
+        applying.apply(run.workspace, [change.reversed() for change in run.changes], run.folder, "undone")
+
+
+def reconcile(call: Call) -> str | bool | None:
+    """A dead process's work is finished, never begun."""
+    run = runs.load(call.trace_id, call.store.key())
+    if run is None:
+        return None
+    applying.recover(run.workspace)
+    with suppress(FileNotFoundError), open(f"{run.folder}/applied", encoding="ascii") as mark:
+        return None if json.load(mark) else _report(run)
+    return None if call.core.policy.sandbox and call.core.policy.sandbox.network else False
+
+
+def halted(call: Call) -> str | None:
+    with suppress(StoreError):
+        if call.store.sessions.stopped(call.scope.record.id):
+            return "the session was stopped"
+    return None
+
+
+def _probe(call: Call) -> None:
+    """So that nobody is asked to approve a call that could not be made."""
+    bubblewrap.executable(footprint.site(call).workspace)
+
+
+def _run_once(call: Call, earlier: str | None) -> tuple[Run, tuple[Effect, ...]]:
+    """A request keeps the run that its card shows, unless that could no longer be applied."""
+    run = runs.load(earlier, call.store.key()) if earlier else call.trial
+    is_waiting = call.entry is not None and call.entry.state == "waiting"
+    if not (
+        isinstance(run, Run)
+        and (run.command, run.workspace) == (call.arguments["command"], footprint.site(call).workspace)
+        and os.path.isdir(run.folder)
+        and (is_waiting or not earlier or not applying.conflict(run.changes))
+    ):
+        run = _start(call, new_id() if call.entry or call.trial else call.trace_id)
+    return run, tuple(_writes(call, run))
+
+
+def _start(call: Call, id: str) -> Run:
+    site, policy = footprint.site(call), call.core.policy
+    assert policy.sandbox is not None
+    bubblewrap.executable(site.workspace)
+    applying.recover(site.workspace)
+    seen = view(policy, site.workspace, site.private_files, partial(withheld, call, site))
+    settings = policy.sandbox._replace(timeout=min(policy.sandbox.timeout, call.arguments["timeout"] / 1000))
+    run = runs.start(id, call.arguments["command"], seen, settings, partial(halted, call), keep=call.mutates)
+    run.save(call.store.key())
+    return run
+
+
+def _writes(call: Call, run: Run) -> Iterator[Effect]:
+    """The real changes that a deny rule, an ask rule or a guard is about. The rest go with the command."""
+    site = footprint.site(call) if run.changes else None
+    for path, before, after in run.changes:
+        assert site is not None
+        is_name = is_folder(after) and (before is None or is_folder(before))
+        effect = Effect("write", path, recursive=is_folder(before) and not is_name, names_only=is_name)
+        effect = judged(effect, site)
+        if effect.protected or effect.guarded or site.watched(effect):
+            target = path.encode(errors="backslashreplace").decode()
+            yield effect._replace(target=target, harmless=not is_name, recursive=False, confined=True)
+
+
+def _was_answered(call: Call, effect: Effect | None) -> bool:
+    """Whether the command named this write, so that the decision has covered it."""
+    return effect is not None and any(
+        (one.kind, one.target) == ("write", effect.target) for one in call.effects
+    )
+
+
+def _applied(call: Call, run: Run) -> str:
+    if run.changes:
+        applying.apply(run.workspace, run.changes, run.folder, "applied")
+    return _report(run)
+
+
+def _report(run: Run) -> str:
+    return f"{run.ran} None of its changes to files was kept." if run.ran.stopped else str(run.ran)
