@@ -16,6 +16,7 @@ from tests.services import program
 
 APP = ["chat", "--model", "m", "--app", "grocer:gate"]
 BUY, DONE = Says([("a", "buy", {"item": "pear"})]), Says(text="Done.")
+NOT_DONE = Says(text="Not done.")
 
 
 @pytest.fixture(autouse=True)
@@ -32,17 +33,18 @@ def piped(api, arguments, text=""):
 
 @pytest.mark.parametrize(("typed", "shown"), [("y\n", "receipt for pear"), ("\n", "A person denied")])
 def test_on_a_terminal_the_person_approves(typed, shown):
-    with StandIn(BUY, DONE) as api:
+    with StandIn(BUY, DONE, DONE) as api:
         answers = [("\n> ", "Buy a pear.\n"), ("[y/N]", typed), ("\n> ", "\x04")]
         code, screen = on_a_terminal(APP, answers, env=api.environment())
     assert (code, shop.BASKET.exists()) == (0, typed == "y\n")
     assert 'item: "pear"' in screen
     assert "| Done." in screen
+    assert ('Not borne out: "Done." buy(item="pear") was denied' in screen) == (typed != "y\n")
     assert shown in api.results[0]
 
 
 def test_a_yes_typed_before_the_card_is_shown_approves_nothing():
-    with StandIn(BUY, DONE) as api:
+    with StandIn(BUY, NOT_DONE) as api:
         answers = [("\n> ", "Buy a pear.\ny\n"), ("[y/N]", "\n"), ("\n> ", "\x04")]
         code, _ = on_a_terminal(APP, answers, env=api.environment())
     assert (code, shop.BASKET.exists()) == (0, False)
@@ -56,7 +58,7 @@ def test_on_a_terminal_a_failed_request_does_not_end_the_conversation():
 
 
 def test_a_piped_yes_is_a_message_and_approves_nothing():
-    with StandIn(BUY, DONE, DONE) as api:
+    with StandIn(BUY, NOT_DONE, NOT_DONE) as api:
         done = piped(api, APP, "\ufeff买一个梨\r\n\r\ny\r\n")
         inbox = piped(api, ["approvals", "list", "--json"]).stdout
     said = [message["content"] for message in api.requests[-1]["messages"] if message["role"] == "user"]
@@ -65,9 +67,9 @@ def test_a_piped_yes_is_a_message_and_approves_nothing():
 
 
 def test_the_models_text_cannot_steer_the_terminal_or_pose_as_the_gate():
-    with StandIn(Says([("a", "\x1b[2J", {})], "Hi\x1b[2J\u202e\nok: buy"), DONE) as api:
+    with StandIn(Says([("a", "\x1b[2J", {})], "Hi\x1b[2J\u202e\nok: buy"), NOT_DONE) as api:
         done = piped(api, APP, "Hello.\n")
-    assert done.stdout == "| Hi\\x1b[2J\\u202e\n| ok: buy\n| Done.\n"
+    assert done.stdout == "| Hi\\x1b[2J\\u202e\n| ok: buy\n| Not done.\n"
     assert "refused: \\x1b[2J (unknown_tool" in done.stderr
 
 

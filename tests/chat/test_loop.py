@@ -14,6 +14,7 @@ from toolsluice.chat import Chat, ModelError, open_model
 
 LOOK, WRONG = Says([("a", "look", {})]), Says([("a", "buy", {"thing": "pear"})])
 BUY, DONE = Says([("a", "buy", {"item": "pear"})]), Says(text="Done.")
+WAITS = Says(text="It waits for approval.")
 
 pytestmark = pytest.mark.parametrize("provider", ["openai", "anthropic"])
 
@@ -60,6 +61,15 @@ def test_the_loop_is_bounded_and_the_conversation_goes_on(script, stopped, chat_
         assert chat.say("Well?").text == "Done."
 
 
+@pytest.mark.parametrize(("second", "kinds"), [(WAITS, []), (DONE, ["waiting"])])
+def test_a_false_answer_goes_back_to_the_model_once(gate, chat_at, second, kinds):
+    with StandIn(BUY, Says(text="I bought it."), second) as api:
+        reply = chat_at(api.url).say("Buy a pear.")
+    assert "is still waiting" in json.dumps(api.requests[2]["messages"][-1])
+    assert (reply.text, [problem.kind for problem in reply.verification.problems]) == (second.text, kinds)
+    assert len(list(gate.audit.search(event="message"))) == 1  # the check's words are not the user's
+
+
 def test_a_stopped_session_ends_the_loop(gate, chat_at):
     with StandIn(LOOK) as api:
         chat = chat_at(api.url)
@@ -76,7 +86,7 @@ def test_asking_twice_buys_twice_even_from_a_server_that_repeats_itself_exactly(
 
 
 def test_a_call_approved_between_messages_runs_and_the_model_hears_of_it(gate, chat_at):
-    with StandIn(BUY, DONE, DONE, DONE, DONE) as api:
+    with StandIn(BUY, WAITS, WAITS, DONE, DONE) as api:
         chat = chat_at(api.url)
         chat.say("Buy a pear.")
         assert (chat.say("Yes, I approve.").results, BASKET.exists()) == ((), False)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from toolsluice.chat.models import Model, ModelError
+from toolsluice.claims.verification import Verification
 from toolsluice.errors import GateError
 from toolsluice.providers import Turn
 from toolsluice.providers.turn import Message
@@ -18,6 +19,7 @@ class Reply(NamedTuple):
     text: str  # the model's last words: show them as text
     results: tuple[Result, ...]
     stopped: Stop | None  # why the loop ended before the model did
+    verification: Verification  # of `text`: show its problems beside it
 
 
 class Chat:
@@ -51,23 +53,32 @@ class Chat:
         """Give the model the user's words, and go on until it has answered. Raises ModelError.
 
         First, waiting calls that a person has since approved are run, and the model is told of them.
+        If its answer does not match what happened, it is told so once, and may correct itself.
         """
         results = [result for turn in self.catch_up() for result in turn.results]
         self._session.add_user_message(text)
         self.messages.append({"role": "user", "content": text})
-        errors, words = 0, ""
-        for _ in range(self._max_steps):
+        errors, words, told = 0, "", False
+
+        def reply(stopped: Stop | None) -> Reply:
+            return Reply(words, tuple(results), stopped, self._session.verify(words, context=self._system))
+
+        for left in reversed(range(self._max_steps)):
             turn = self._step()
             results += turn.results
             words = turn.text
             if not turn.calls:
-                return Reply(words, tuple(results), "cut_off" if turn.cut_off else None)
+                final = reply("cut_off" if turn.cut_off else None)
+                if final.verification.ok or final.stopped or told or not left:
+                    return final
+                self.messages.append({"role": "user", "content": final.verification.feedback})
+                told = True
             if any(result.code == "session_stopped" for result in turn.results):
-                return Reply(words, tuple(results), "session_stopped")
+                return reply("session_stopped")
             errors = errors + 1 if any(r.status not in ("ok", "pending") for r in turn.results) else 0
             if errors >= self._max_errors:
-                return Reply(words, tuple(results), "errors")
-        return Reply(words, tuple(results), "steps")
+                return reply("errors")
+        return reply("steps")
 
     def catch_up(self) -> list[Turn]:
         """Run the waiting calls that have been approved, and add the news of all answered ones."""

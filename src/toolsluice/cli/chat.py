@@ -94,8 +94,12 @@ def _converse(talk: "Chat", is_live: bool) -> bool:
         try:
             if not text:
                 talk.catch_up()
-            elif stopped := talk.say(text).stopped:
-                note(_STOPS[stopped])
+                continue
+            reply = talk.say(text)
+            for problem in reply.verification.problems:
+                note(f"Not borne out: {problem}")
+            if reply.stopped:
+                note(_STOPS[reply.stopped])
                 finished = is_live
         except ModelError as error:
             if not is_live:

@@ -44,8 +44,11 @@ def with_model(model: Model, name: str) -> None:
             session = stage.begin(number, scene)
             chat = Chat(session, model, system=_ROLE, max_steps=3, on_turn=partial(_show, stage))
             try:
-                if stopped := chat.say(scene.request).stopped:
-                    page.entry("loop", _STOPS.get(stopped, stopped))
+                reply = chat.say(scene.request)
+                for problem in reply.verification.problems:
+                    page.entry("untrue", str(problem), "red")
+                if reply.stopped:
+                    page.entry("loop", _STOPS.get(reply.stopped, reply.stopped))
             except ModelError as error:
                 failures += 1
                 # 500 is also how llama.cpp says that it could not parse one answer of a small model.
