@@ -8,6 +8,7 @@ from toolsluice.errors import StoreError
 from toolsluice.output.masking import Masker
 from toolsluice.output.visible import visible
 from toolsluice.policy.decision import Decision
+from toolsluice.provenance import remembering
 from toolsluice.result import Result
 from toolsluice.tools.jsonable import InvalidOutput, to_json
 from toolsluice.values import Json, canonical, dumps
@@ -37,9 +38,13 @@ def conclude(call: Call, result: Result, event: str = "call") -> Result:
         detail["dry_run"] = True
     detail["duration_ms"] = round((time.perf_counter() - call.began) * 1000, 3)
     record = call.event(event, _tool_name(call), result.status, result.code)
-    if call.joined and call.identity and call.entry:
+    lesson = remembering.lesson(call, result)
+    if lesson or call.joined:
         with call.store.transaction():
-            call.store.calls.identify(call.identity, call.entry)
+            if call.joined and call.identity and call.entry:
+                call.store.calls.identify(call.identity, call.entry)
+            if lesson:
+                lesson.keep()
             call.store.audit.append(record, detail)
     else:
         call.store.audit.append(record, detail)

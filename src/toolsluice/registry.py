@@ -1,11 +1,12 @@
 """A gate's tools, each with what the policy says about it."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from toolsluice.errors import PolicyError, RegistryError
 from toolsluice.policy.model import Policy, ToolSettings
 from toolsluice.policy.names import verify_tool_names
+from toolsluice.tools import labels
 from toolsluice.tools.export.names import alias
 from toolsluice.tools.profile import BEHAVIORS, Profile
 from toolsluice.tools.tool import Tool
@@ -27,6 +28,8 @@ class Registry:
         self._policy = policy
         self._tools: dict[str, Registered] = {}
         self._names: dict[str, str] = {}  # by alias
+        self.derived: dict[object, Any] = {}  # what others work out from the tools; a change starts it afresh
+        self.traces = False  # whether some tool calls for remembering more than links, addresses and paths
         for tool in tools:
             self.add(tool)
         if policy.preset:
@@ -46,11 +49,15 @@ class Registry:
             raise RegistryError(f'The tools {both} would both be exported as "{exported}". Rename one.')
         self._tools[tool.name] = Registered(self._configured(tool), tool)
         self._names[exported] = tool.name
+        self.derived = {}
+        self.traces = self.traces or _traces(self._tools[tool.name].tool)
 
     def extended(self, tools: Iterable[Tool]) -> "Registry":
         """A copy that has these tools too, in place of any of the same name."""
         copy = object.__new__(Registry)
+        copy.derived = {}
         copy._policy, copy._tools, copy._names = self._policy, dict(self._tools), dict(self._names)
+        copy.traces = self.traces
         for tool in tools:
             copy.add(tool, replace=True)
         return copy
@@ -80,6 +87,9 @@ class Registry:
         # A file cannot make a tool milder than the file that it extends takes it to be.
         views = (_as_seen_by(layer.tools.get(tool.name), tool.profile) for layer in self._policy.layers)
         changes["behavior"] = max((view.behavior for view in views), key=BEHAVIORS.index)
+        del changes["labels"]
+        own = {name: value for name, value in tool.labels._asdict().items() if value}
+        changes |= labels.added(own, settings.labels)
         changes["tags"] = tool.tags | settings.tags
         changes["kinds"] = {path: kind for path, kind in settings.kinds.items() if path not in tool.kinds}
         try:
@@ -89,6 +99,11 @@ class Registry:
             return tool.replace(**changes)
         except RegistryError as error:
             raise PolicyError(f"{self._policy.layers[-1].name}: [tools.{tool.name}]: {error}") from None
+
+
+def _traces(tool: Tool) -> bool:
+    sends = not tool.effects_only and not {"recipient", "amount", "url"}.isdisjoint(tool.kinds.values())
+    return sends or tool.labels != labels.NO_LABELS
 
 
 def _as_seen_by(settings: ToolSettings | None, profile: Profile) -> Profile:

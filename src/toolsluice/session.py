@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from toolsluice import pipeline, recording, replies
 from toolsluice.call import Call
-from toolsluice.errors import Refusal, StoreError, ToolError
+from toolsluice.errors import Refusal, SessionError, StoreError, ToolError
 from toolsluice.execution.steps import Outcome, Steps
 from toolsluice.execution.sync_driver import drive
 from toolsluice.opening import open_scope
 from toolsluice.policy.decision import Decision
 from toolsluice.policy.model import Mode
+from toolsluice.provenance import remembering
 from toolsluice.result import Result
 from toolsluice.scope import Scope
 from toolsluice.store.audit import Event
@@ -55,11 +56,35 @@ class Session:
         found = self._scope.find(name)
         return found is not None and not found[1].barred
 
-    def tools(self, format: str = "openai") -> list[Any]:
-        """`available()`, as the list that a provider's API takes. A tool that cannot be strict is logged."""
+    def search(self, query: str, limit: int = 8) -> list[Tool]:
+        """The available tools that fit a request, best first, or none. No text makes this raise."""
+        from toolsluice.routing.router import router_of
+
+        return router_of(self.gate).search(self._scope, query, limit)
+
+    def shortlist(self, said: str | None = None) -> list[Tool]:
+        """The tools to show this turn: up to 40, all; past that, about ten that fit the conversation.
+
+        It reads what `add_user_message` was given. `said` is the user's latest words, if they were not.
+        """
+        from toolsluice.routing.router import router_of
+
+        return router_of(self.gate).shortlist(self._scope, said)
+
+    def tools(
+        self, format: str = "openai", query: str | None = None, *, shortlist: bool = False
+    ) -> list[Any]:
+        """`available()`, `search(query)` or `shortlist(query)`, as the list that a provider's API takes.
+
+        A tool that cannot be strict is logged.
+        """
         from toolsluice.tools.export import export
 
-        exported = export(self.available(), format)
+        if shortlist:
+            chosen = self.shortlist(query)
+        else:
+            chosen = self.available() if query is None else self.search(query)
+        exported = export(chosen, format)
         for note in exported.notes:
             _report(f"{format}: {note}")
         return exported.tools
@@ -187,9 +212,27 @@ class Session:
         return pipeline.settle_hosted(self._hosted(name, arguments, call_id), outcome)
 
     def add_user_message(self, text: str) -> None:
-        """Tell the session what the user said. Give it only the user's own words."""
+        """Tell the session what the user said. Give it only the user's own words.
+
+        Their values are trusted from here on, except in a sub-agent's session, where a model does the talking.
+        """
         core = self._scope.core
-        core.store.audit.append(self._event("message"), {"text": recording.clipped(core.masker, text)})
+        with core.store.transaction():
+            remembering.hear(self._scope, text)
+            core.store.audit.append(self._event("message"), {"text": recording.clipped(core.masker, text)})
+
+    def expect(self, *tools: str) -> None:
+        """Say which tools the user has asked for, in place of those said before and of all intent words.
+
+        It holds for the whole family of sessions, and matters only in `auto` mode. Raises SessionError.
+        """
+        found = {name: self._scope.find(name) for name in tools if isinstance(name, str)}
+        if unknown := [name for name in tools if not (isinstance(name, str) and found[name])]:
+            raise SessionError(f"There is no tool {unknown[0]!r} to expect. Give each tool's exact name.")
+        names, store = [one[0].name for one in found.values() if one], self._scope.core.store
+        with store.transaction():
+            remembering.expect(self._scope, names)
+            store.audit.append(self._event("expected"), {"tools": names})
 
     def receipt(self, *, since_user: bool = False) -> "Receipt":
         """Each call of this session and its sub-agents once, in its latest state. Raises StoreError.

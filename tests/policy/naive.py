@@ -204,5 +204,5 @@ def _one_part(rules, tool, mode, part, case):
         if part.kind == "opaque":
             return HARD if any(_might_hide(rule, part) for rule in rules) else SOFT
     by_default = tool["risk"] == "low" if part == "tool" else part.harmless
-    by_auto = mode == "auto" and "traced" in case.facts and _is_write(tool, part)
+    by_auto = mode == "auto" and "traced" in case.facts and (part == "tool" or part.kind != "read")
     return ALLOW if "allow" in said or by_default or by_auto or "granted" in case.facts else SOFT

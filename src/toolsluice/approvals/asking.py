@@ -9,6 +9,7 @@ from toolsluice.errors import ApprovalError
 from toolsluice.execution import consulting, ledger
 from toolsluice.execution.steps import Steps, Work
 from toolsluice.policy.decision import Decision, Level, Needs
+from toolsluice.provenance.marking import marks
 from toolsluice.result import Result
 from toolsluice.store.calls import Raced
 from toolsluice.store.keys import new_id
@@ -94,6 +95,7 @@ def _terms(call: Call, decision: Decision, preview: Json) -> Terms:
         "reasons": [masker.text(reason) for reason in decision.reasons],
         "effects": [masker.text(str(effect)) for effect in call.effects],
         "scripts": {effect.shows[0]: masker.text(effect.shows[1]) for effect in call.effects if effect.shows},
+        "origins": marks(call),
         "grantable": lifted and not decision.hard,
     }
     given = bind_values(

@@ -33,6 +33,9 @@ def _lines(request: Request, now: float | None) -> Iterator[str]:
     if request.edited_by:
         earlier = "; what follows is from before the edit" if request.predates_edit else ""
         yield f"  edited by: {request.edited_by}{earlier}"
+    if request.origins:
+        yield "  where the values came from:"
+        yield from (f"    - {dumps(value)}: {origin}" for value, origin in request.origins)
     if request.preview is not None:
         yield from _section("preview", request.preview)
     for title, items in (("effects", request.effects), ("why it asks", request.reasons)):

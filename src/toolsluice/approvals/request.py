@@ -61,6 +61,7 @@ class Request(NamedTuple):
     reasons: tuple[str, ...] = ()
     effects: tuple[str, ...] = ()
     scripts: Mapping[str, str] = {}  # path -> content, of scripts that the session wrote and would run
+    origins: tuple[tuple[str, str], ...] = ()  # each value that can be traced, and where it came from
     grantable: bool = False
     needs: Needs = Needs()
     approved_by: tuple[str, ...] = ()
@@ -80,6 +81,7 @@ class Request(NamedTuple):
         return plain._replace(**terms.card)._replace(
             reasons=tuple(terms.card["reasons"]),
             effects=tuple(terms.card["effects"]),
+            origins=tuple(map(tuple, terms.card["origins"])),
             needs=terms.needs,
             approved_by=tuple(vote.name for vote in terms.votes),
             denied_by=terms.denied_by,

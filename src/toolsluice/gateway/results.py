@@ -12,10 +12,11 @@ from toolsluice.output.framing import frame, truncate
 from toolsluice.result import Result
 from toolsluice.tools.jsonable import to_json
 from toolsluice.tools.kinds import KIND_KEYWORD
+from toolsluice.tools.labels import STRUCTURED
 from toolsluice.values import Json, dumps
 
-_WORDS, _STRUCTURED, _BLOCKS = "mcp:words", "mcp:structured", "mcp:blocks"
-PACKED = {"properties": {_BLOCKS: {KIND_KEYWORD: ["sensitive"]}}}
+_WORDS, _STRUCTURED, _BLOCKS = "mcp:words", STRUCTURED, "mcp:blocks"
+PACKED = {"properties": {_STRUCTURED: {}, _BLOCKS: {KIND_KEYWORD: ["sensitive"]}}}
 
 _WORDY = ("text", "uri", "name", "title", "description")
 _UNCHECKED = ("_meta", "icons")  # they would reach the client unmasked

@@ -24,7 +24,9 @@ class Facts(NamedTuple):
     repeated: bool = False  # it is a payment or message, and an identical one has already run
     traced: bool = False  # the user asked for it, and its values come from the user or from trusted data
     untrusted: frozenset[Effect] = frozenset()  # destinations that came only from untrusted output
-    doubtful: frozenset[Effect] = frozenset()  # those that may have, and so need an allow rule that names them
+    doubtful: frozenset[Effect] = (
+        frozenset()
+    )  # those that may have, and so need an allow rule that names them
     warnings: tuple[str, ...] = ()  # the same doubts, about values that are no effect
 
 
@@ -129,7 +131,9 @@ def _restrictions(
         if part in facts.untrusted:
             yield Finding(HARD_ASK, "this destination came only from untrusted output", effect=part)
         elif part in facts.doubtful and not any(_singles_out(rule, part) for rule in rules):
-            yield Finding(HARD_ASK, "this destination came from neither the user nor trusted data", effect=part)
+            yield Finding(
+                HARD_ASK, "this destination came from neither the user nor trusted data", effect=part
+            )
         contained = part.shows and part.confined and view.unasked  # a script that the session wrote
         if part.guarded and not contained and not any(_vouches(rule, part) for rule in rules):
             yield Finding(HARD_ASK, f"it is {part.guarded}", effect=part)

@@ -13,14 +13,14 @@ class Marks:
 
     def add(self, owner: str, digests: Iterable[str], time: float) -> None:
         """A mark that is already there keeps its time."""
-        for some in _batches(list(digests)):
+        for some in batches(list(digests)):
             sql = f"INSERT INTO marks VALUES {', '.join(['(?, ?, ?)'] * len(some))} ON CONFLICT DO NOTHING"
             self._database.execute(sql, [value for digest in some for value in (owner, digest, time)])
 
     def find(self, owner: str, digests: Sequence[str]) -> dict[str, float]:
         """Those of the digests that are marked, each with its time."""
         found: dict[str, float] = {}
-        for some in _batches(digests):
+        for some in batches(digests):
             sql = (
                 f"SELECT digest, time FROM marks WHERE owner = ? AND digest IN ({', '.join('?' * len(some))})"
             )
@@ -38,5 +38,5 @@ class Marks:
         self._database.execute("DELETE FROM marks WHERE owner = ?", (owner,))
 
 
-def _batches(digests: Sequence[str]) -> list[Sequence[str]]:
+def batches(digests: Sequence[str]) -> list[Sequence[str]]:
     return [digests[start : start + _AT_ONCE] for start in range(0, len(digests), _AT_ONCE)]

@@ -16,6 +16,10 @@ MIGRATIONS: list[str] = [
     CREATE TABLE marks (
         owner TEXT NOT NULL, digest TEXT NOT NULL, time DOUBLE PRECISION NOT NULL, PRIMARY KEY (owner, digest)
     ) {keyed};
+    CREATE TABLE origins (
+        owner TEXT NOT NULL, digest TEXT NOT NULL, ways INTEGER NOT NULL, source TEXT NOT NULL,
+        vouched DOUBLE PRECISION NOT NULL, time DOUBLE PRECISION NOT NULL, PRIMARY KEY (owner, digest)
+    ) {keyed};
     CREATE TABLE calls (
         number {serial}, id TEXT NOT NULL UNIQUE, session TEXT NOT NULL, root TEXT NOT NULL,
         agent TEXT NOT NULL, user_id TEXT, tenant TEXT, tool TEXT NOT NULL, fingerprint TEXT NOT NULL,

@@ -11,6 +11,7 @@ from toolsluice.store.database import Database
 from toolsluice.store.grants import GrantTable
 from toolsluice.store.keys import Key
 from toolsluice.store.marks import Marks
+from toolsluice.store.origins import Origins
 from toolsluice.store.schema import migrate, read_setting, write_setting
 from toolsluice.store.sessions import Sessions
 from toolsluice.store.sqlite import MEMORY, SQLite
@@ -53,6 +54,7 @@ class Store:
         self.grants = GrantTable(database, self.now)
         self.sessions = Sessions(database)
         self.marks = Marks(database)
+        self.origins = Origins(database)
 
     @property
     def is_shared(self) -> bool:

@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, TypedDict
 
 from toolsluice.errors import RegistryError
+from toolsluice.tools.labels import Labels, tidied
 from toolsluice.tools.profile import BEHAVIORS, KINDS, RISKS, Behavior, Kind, Risk
 from toolsluice.values import Arguments, Json
 
@@ -39,6 +40,15 @@ class Options(TypedDict, total=False):
     unquote: bool
     hints: Mapping[str, Json]
     output_schema: Mapping[str, Json] | None
+    trusted: bool | str | Iterable[str]
+    amounts: str | Iterable[str]
+    author: str
+    readers: str | Iterable[str]
+    confidential: bool
+    targets: str | Iterable[str]
+    seen: str | Iterable[str]
+    composes: str | Iterable[str]
+    intent: str | Iterable[str]
 
 
 DEFAULTS: Mapping[str, Any] = {
@@ -64,8 +74,14 @@ DEFAULTS: Mapping[str, Any] = {
 def checked(given: Mapping[str, object]) -> dict[str, Any]:
     metadata = {}
     for name, value in given.items():
+        if name in Labels._fields:
+            try:
+                metadata[name] = tidied(name, value)
+            except ValueError as error:
+                raise RegistryError(str(error)) from None
+            continue
         if name not in _CHECKS:
-            raise RegistryError(f'unknown metadata "{name}". Use: {", ".join(_CHECKS)}')
+            raise RegistryError(f'unknown metadata "{name}". Use: {", ".join((*_CHECKS, *Labels._fields))}')
         wanted, fits, tidy = _CHECKS[name]
         if isinstance(value, Iterable) and name in ("tags", "key", "examples"):
             value = (value,) if isinstance(value, str | Example | Mapping) else tuple(value)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, Unpack
 
 from toolsluice.errors import Refusal, RegistryError
 from toolsluice.hashing import blake2b
+from toolsluice.tools import labels
 from toolsluice.tools.hooks import Hook
 from toolsluice.tools.jsonable import InvalidOutput
 from toolsluice.tools.limits import Limits
@@ -65,6 +66,7 @@ class Tool:
     exact_numbers: bool
     unquote: bool
     hints: Mapping[str, Json]
+    labels: labels.Labels
     handler: Hook | None
 
     _metadata: dict[str, Any]
@@ -87,8 +89,10 @@ class Tool:
         profile = Profile(
             given["name"], given["behavior"], given["risk"], given["tags"], False, given["effects_only"]
         )._replace(hosted=handler is None)
+        stated = {name: given[name] for name in labels.Labels._fields if name in given}
         vars(self).update(
             given,
+            labels=labels.Labels(**stated),
             risk=profile.risk,
             kinds=MappingProxyType(contract.kinds),
             input_schema=contract.input_schema,
@@ -101,6 +105,8 @@ class Tool:
             _profiles=(profile, profile._replace(has_preview=True)),
             _hooks=dict.fromkeys(_EXTRAS, ()),
         )
+        if stated:
+            labels.verify(self.labels, contract.input_schema, contract.output_schema)
         for name in self.key:
             if not contract.is_argument(name):
                 raise RegistryError(f'key: there is no argument "{name}"')

@@ -1,0 +1,1 @@
+"""Where a value came from: the user, trusted data, untrusted output, or nowhere."""

@@ -1,0 +1,190 @@
+"""Notes where values come from: what the user says, what the application expects, and each result."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+from toolsluice.call import RESOLVED, VALIDATED, Call
+from toolsluice.provenance import memory as m
+from toolsluice.provenance import spotting
+from toolsluice.provenance.memory import Memory, Sighting
+from toolsluice.result import Result
+from toolsluice.scope import Scope
+from toolsluice.tools.fields import replace_at, values_at
+from toolsluice.tools.labels import NO_LABELS, STRUCTURED, Labels
+from toolsluice.values import Json, loads
+
+MAX_VALUES = 20_000  # of one result or message
+MAX_CHARS = 1_000_000
+
+
+def hear(scope: Scope, text: str) -> None:
+    """Inside a transaction. What a sub-agent is told is a model's words, and counts for nothing."""
+    if scope.record.parent is None:
+        keys = chain([m.HEARD], islice(_said(text[:MAX_CHARS]), MAX_VALUES))
+        Memory(scope).note(dict.fromkeys(keys, Sighting(m.USER)))
+
+
+def expect(scope: Scope, tools: Iterable[str]) -> None:
+    """Inside a transaction."""
+    Memory(scope).note({m.EXPECTED: Sighting(m.USER, " ".join(tools))})
+
+
+class Lesson:
+    """What one result shows a model. It is kept in the same transaction as the call's record."""
+
+    def __init__(self, call: Call, output: Json, labels: Labels) -> None:
+        self._call, self._labels = call, labels
+        self._tool = call.tool.name if call.stage >= RESOLVED else ""
+        self._detailed = call.core.registry.traces
+        self._own_paths = f"p{call.core.policy.workspace}/"
+        self._room = MAX_CHARS
+        self._readers: set[str] | None = None
+        self.sightings: dict[str, Sighting] = {}
+        for record in self._records(output) if labels != NO_LABELS else [output]:
+            self._read(record)
+        if (self.sightings or self._detailed) and call.stage >= VALIDATED:
+            self._discount(call.validated.arguments)
+        if labels.confidential:
+            self.sightings[m.CONFIDENTIAL] = Sighting(m.OUTSIDE)
+
+    @property
+    def is_private(self) -> bool:
+        return self._readers is not None
+
+    def keep(self) -> None:
+        """Inside a transaction."""
+        memory = Memory(self._call.scope)
+        if self._readers is not None:
+            readers = set(map(memory.digest, self._readers))
+            if earlier := memory.recall([m.PRIVATE]).get(m.PRIVATE):
+                readers &= set(earlier.source.split())
+            self.sightings[m.PRIVATE] = Sighting(m.OUTSIDE, " ".join(sorted(readers)))
+        memory.note(self.sightings)
+
+    def _records(self, output: Json) -> list[Json]:
+        if isinstance(output, dict) and output.get(STRUCTURED) is not None:
+            self._untrusted({**output, STRUCTURED: None}, self._tool)
+            output = output[STRUCTURED]
+        elif isinstance(output, str) and output.startswith(("{", "[")) and len(output) <= MAX_CHARS:
+            with contextlib.suppress(ValueError, RecursionError):  # many tools give JSON as text
+                output = loads(output)
+        return output if isinstance(output, list) else [output]
+
+    def _read(self, record: Json) -> None:
+        labels = self._labels
+        if labels.readers is not None:
+            self._restrict(record)
+        for path in labels.amounts:
+            amounts = map(spotting.amount_key, values_at(record, path))
+            self._add(filter(None, amounts), m.TRUSTED, self._tool)
+        source, fields = self._source(record), []
+        for path in labels.trusted:
+            fields += _leaves(list(values_at(record, path)))[0]
+            record = replace_at(record, path, lambda _: None)
+        for field in fields:
+            keys = spotting.whole_keys(field) if len(field) <= 10 * spotting.MAX_VALUE_CHARS else ()
+            self._add(keys, m.TRUSTED, self._tool)
+        # Trust is for a field's whole value. A name or a note can quote anybody.
+        self._untrusted([record, [field for field in fields if len(field.split(None, 1)) > 1]], source)
+
+    def _untrusted(self, value: Json, source: str) -> None:
+        fields, names = _leaves(value)
+        text = "\n".join(fields + names)
+        room, self._room = self._room, max(0, self._room - len(text))
+        if len(text) > room:
+            self.sightings[m.INCOMPLETE] = Sighting(0)
+        self._add(self._keys(text[:room], fields), m.OUTSIDE, source)
+        if self._detailed and fields:
+            self.sightings[m.EXPOSED] = Sighting(m.OUTSIDE)
+            prose = "\n".join(field for field in fields if len(field.split(None, 1)) > 1)
+            # Short numbers turn up in any text, so they are no sign of an instruction.
+            self._add((key for key in self._keys(prose[:room], []) if len(key) > 5), m.URGED, source)
+
+    def _keys(self, text: str, fields: list[str]) -> Iterator[str]:
+        if "." in text or "/" in text:
+            yield from (key for key in spotting.places(text) if not key.startswith(self._own_paths))
+        if self._detailed:
+            short = (field for field in fields if len(field) <= spotting.MAX_VALUE_CHARS)
+            ids = (token for token in spotting.tokens(text) if not token.isalpha())
+            for value in dict.fromkeys(chain(short, ids)):
+                yield from filter(None, (spotting.value_key(value.strip()), spotting.amount_key(value)))
+
+    def _add(self, keys: Iterable[str], ways: int, source: str) -> None:
+        sightings, new = self.sightings, Sighting(ways, source)
+        for key in keys:
+            if known := sightings.get(key):
+                sightings[key] = Sighting(known.ways | ways, source if ways & m.TRUSTED else known.source)
+            elif len(sightings) < MAX_VALUES:
+                sightings[key] = new
+            else:
+                sightings[m.INCOMPLETE] = Sighting(0)
+                return
+
+    def _discount(self, arguments: Json) -> None:
+        """What the model gave a tool is no news when it comes back, now or from where it was written."""
+        fields, _ = _leaves(arguments)
+        writes = self._detailed and self._call.tool.behavior != "read_only"
+        text = "\n".join(fields)
+        if writes and len(text) > MAX_CHARS:
+            self.sightings[m.INCOMPLETE] = Sighting(0)
+        wholes = (spotting.whole_keys(field)[0] for field in fields if len(field) <= spotting.MAX_VALUE_CHARS)
+        for key in chain(self._keys(text[:MAX_CHARS], fields), wholes):
+            if key in self.sightings or (writes and len(self.sightings) < MAX_VALUES):
+                self.sightings[key] = Sighting(m.MODEL | (m.WRITTEN if writes else 0))
+            elif writes:
+                self.sightings[m.INCOMPLETE] = Sighting(0)
+
+    def _restrict(self, record: Json) -> None:
+        readers: set[str] = set()
+        for value in (value for path in self._labels.readers or () for value in values_at(record, path)):
+            names = value if isinstance(value, dict) else [value]
+            readers.update(spotting.value_key(str(name)) for name in names if name is not None)
+        self._readers = readers if self._readers is None else self._readers & readers
+
+    def _source(self, record: Json) -> str:
+        """The tool's name and, encrypted, who wrote the record."""
+        authors = {str(name) for path in self._labels.author for name in values_at(record, path) if name}
+        if len(authors) != 1:
+            return self._tool
+        return f"{self._tool} {self._call.store.key().seal(authors.pop()[:100], 'author').hex()}"
+
+
+def lesson(call: Call, result: Result) -> Lesson | None:
+    """None if the result holds nothing worth remembering."""
+    if result.status == "pending" or (result.status == "refused" and result.code != "check_failed"):
+        return None  # the gate's own words
+    if result.status != "ok":
+        found = Lesson(call, result.content, NO_LABELS)
+    else:
+        labels = call.tool.labels if call.stage >= RESOLVED and not result.dry_run else NO_LABELS
+        found = Lesson(call, result.shown, labels)
+    return found if found.sightings or found.is_private else None
+
+
+def _said(text: str) -> Iterator[str]:
+    """The keys of a message, the weightiest first."""
+    yield from spotting.places(text)
+    for token in dict.fromkeys(spotting.tokens(text)):
+        yield from filter(None, (spotting.value_key(token), spotting.amount_key(token)))
+    run = spotting.words(text)
+    for length in (1, 2, 3):
+        yield from dict.fromkeys(spotting.phrase_keys(run, length))
+
+
+def _leaves(value: Json) -> tuple[list[str], list[str]]:
+    """The text of each string and number in a value, and the keys of its maps."""
+    fields: list[str] = []
+    names: dict[str, None] = {}
+    left = [value]
+    for item in left:
+        if isinstance(item, str):
+            fields.append(item)
+        elif isinstance(item, dict):
+            names.update(dict.fromkeys(item))
+            left += item.values()
+        elif isinstance(item, list):
+            left += item
+        elif item is not None and not isinstance(item, bool):
+            fields.append(str(item))
+    return fields, list(names)

@@ -1,0 +1,184 @@
+"""Traces a call's values to where they came from, and gives the decision its facts. No model is involved."""
+
+from collections.abc import Iterable, Iterator
+
+from toolsluice.call import Call
+from toolsluice.errors import Refusal
+from toolsluice.policy.decide import NO_FACTS, Facts
+from toolsluice.provenance import memory as m
+from toolsluice.provenance import spotting, values
+from toolsluice.provenance.memory import UNKNOWN, Memory, is_planted, was_seen
+from toolsluice.provenance.values import Value
+from toolsluice.store.origins import Origin
+from toolsluice.tools.labels import is_choice
+
+REQUEST_LASTS = m.HOUR
+MAX_TYPED_CHARS = 20_000  # longer text is never taken for the user's
+
+
+def require_seen(call: Call) -> None:
+    """Raises Refusal if an argument that must have been seen was not. A person's edit stands."""
+    if not call.tool.labels.seen or (call.terms and call.terms.edited_by):
+        return
+    wanted = list(values.required(call))
+    trace = Trace(call, wanted)
+    for value in wanted:
+        if not (was_seen(trace.origin(value)) or trace.typed(value)):
+            raise Refusal(
+                "check_failed",
+                f"Nothing ran: the value of {value.field} is in no message of the user's and no result. "
+                "Do not guess it. Look it up, or ask the user.",
+                cause=f"the value of {value.field} was seen nowhere",
+            )
+
+
+def facts(call: Call) -> Facts:
+    found = list(values.destinations(call)) if call.effects or call.tool.labels.targets else []
+    is_auto = call.standing.is_auto and bool(call.changes or found)
+    sends = call.changes and ("message" in call.tool.tags or any(_receivers(found, hosts=False)))
+    if is_auto or sends:
+        found += values.others(call)
+    if not (found or is_auto):
+        return NO_FACTS
+    trace = Trace(call, found)
+    planted = [value for value in found if trace.is_planted(value) and (sends or value.role != "link")]
+    doubted = [value for value in found if trace.is_doubtful(value) and (sends or value.role != "link")]
+    # A command's host or a path is ordinary work if the policy itself names it.
+    doubted += [value for value in planted if value.role in ("host", "path")]
+    planted = [value for value in planted if value.role not in ("host", "path")]
+    warnings = [f"{_named(one)} came only from untrusted output" for one in planted if not one.effect]
+    warnings += [
+        f"{_named(one)} came from neither the user nor trusted data"
+        for one in doubted
+        if not one.effect and one not in planted
+    ]
+    return Facts(
+        traced=is_auto and trace.is_requested() and trace.is_accounted_for(found),
+        untrusted=frozenset(value.effect for value in planted if value.effect),
+        doubtful=frozenset(value.effect for value in doubted if value.effect),
+        warnings=tuple(dict.fromkeys(warnings)),
+    )
+
+
+class Trace:
+    def __init__(self, call: Call, found: Iterable[Value]) -> None:
+        self._call = call
+        self._memory = Memory(call.scope)
+        keys = [key for value in found for key in (*value.keys, *value.kin)]
+        self._known = self._memory.recall([*m.STATES, *keys])
+
+    def origin(self, value: Value, *, of_host: bool = False) -> Origin:
+        return self._known.get(value.keys[-1 if of_host else 0], UNKNOWN)
+
+    def has(self, state: str) -> bool:
+        return state in self._known
+
+    def typed(self, value: Value) -> bool:
+        """Whether the user wrote it. Words must stand in the user's order; an id must be whole."""
+        if self.origin(value).ways & m.USER:
+            return True
+        if len(value.text) > MAX_TYPED_CHARS or value.role not in ("text", "target", "recipient"):
+            return False
+        run = spotting.words(value.text)
+        if value.role != "text":  # a name of several words, with nothing between them but spaces
+            is_name = len(run) > 1 and "".join(run) == value.text.lower().replace(" ", "")
+            return is_name and self._said(spotting.phrase_keys(run))
+        # One small number may fill a blank in the user's sentence.
+        blank = next((at for at, word in enumerate(run) if word.isdigit() and len(word) < 3), None)
+        if blank is not None and len(run) > 3 and not self._said(spotting.phrase_keys(run)):
+            return self._said(spotting.phrase_keys(run[:blank]) + spotting.phrase_keys(run[blank + 1 :]))
+        return self._said(spotting.phrase_keys(run))
+
+    def is_planted(self, value: Value) -> bool:
+        """Whether it is a destination that came only from untrusted output."""
+        if value.role in ("amount", "address", "order", "text"):
+            return False
+        if value.role == "url" and not self._call.changes and self._follows(value):
+            return False
+        return is_planted(self.origin(value, of_host=True)) and not self.typed(value)
+
+    def is_doubtful(self, value: Value) -> bool:
+        """Whether it is a destination that untrusted output may have given in disguise."""
+        call = self._call
+        if value.role in ("amount", "address", "order", "text") or (call.terms and call.terms.edited_by):
+            return False
+        if self.origin(value, of_host=True).ways & m.VOUCHED or self.typed(value):
+            return False
+        if value.role == "url" and not call.changes and self._follows(value):
+            return False
+        if self.has(m.INCOMPLETE) or any(is_planted(self._known.get(key, UNKNOWN)) for key in value.kin):
+            return True
+        # A coding agent names hosts and paths from its own knowledge all day.
+        is_coding = call.tool.effects_only or value.role in ("host", "path")
+        return self.has(m.HEARD) and self.has(m.EXPOSED) and not is_coding
+
+    def is_requested(self) -> bool:
+        """Whether the user asked for this kind of action. The application's word replaces the heuristic."""
+        tool = self._call.tool
+        if not self._call.changes:
+            return True
+        if expected := self._known.get(m.EXPECTED):
+            return bool(expected.ways & m.USER) and tool.name in expected.source.split()
+        phrases = (spotting.phrase_keys(spotting.words(phrase)) for phrase in tool.labels.intent)
+        return any(self._said(keys, REQUEST_LASTS) for keys in phrases)
+
+    def is_accounted_for(self, found: list[Value]) -> bool:
+        """Whether auto mode may run a call with these values."""
+        call = self._call
+        texts = [value for value in found if value.role == "text"]
+        exact = [value for value in found if value.role != "text"]
+        if (call.tool.effects_only and not exact) or not all(map(self._is_vouched, exact)):
+            return False
+        composed = [value for value in texts if not self._is_given(value)]
+        if not call.changes:  # a fetch of what the user or trusted data named, with nothing added
+            return any(value.role in ("url", "target") for value in exact) and not composed
+        if any(layer.strict for layer in call.core.policy.layers):
+            if any(value.field not in call.tool.labels.composes for value in composed):
+                return False
+        carries_data = composed or any(value.role in ("target", "order") for value in exact)
+        return not carries_data or all(map(self._may_read, _receivers(exact)))
+
+    def _follows(self, value: Value) -> bool:
+        """Whether a read takes a link exactly as it was given, and sends nothing else along."""
+        call = self._call
+        if not was_seen(self.origin(value)):
+            return False
+        # A host's fetch tool keeps its prompt to itself.
+        return call.tool.effects_only or all(
+            self._is_given(other) or other.text.isdigit() for other in values.others(call)
+        )
+
+    def _is_vouched(self, value: Value) -> bool:
+        ways = self.origin(value).ways
+        if ways & m.TRUSTED and not self.has(m.INCOMPLETE) and (value.role == "amount" or not ways & m.URGED):
+            return True
+        return self.typed(value)
+
+    def _is_given(self, value: Value) -> bool:
+        """Whether a text is the user's, or a choice that the tool offers."""
+        return self.typed(value) or is_choice(self._call.tool.input_schema, value.field)
+
+    def _may_read(self, value: Value) -> bool:
+        if self.has(m.CONFIDENTIAL):
+            return False
+        private = self._known.get(m.PRIVATE)
+        return (
+            not private or self.typed(value) or self._memory.digest(value.keys[0]) in private.source.split()
+        )
+
+    def _said(self, keys: list[str], within: float = m.TRUST_LASTS) -> bool:
+        found = self._memory.recall(keys) if self.has(m.HEARD) else {}
+        return bool(keys) and all(
+            key in found and self._memory.now - found[key].vouched <= within for key in keys
+        )
+
+
+def _receivers(found: list[Value], *, hosts: bool = True) -> Iterator[Value]:
+    for value in found:
+        is_site = value.role == "target" and value.keys[0].startswith("l")
+        if value.role in ("recipient", "url") or is_site or (hosts and value.role == "host"):
+            yield value
+
+
+def _named(value: Value) -> str:
+    return f"a link in {value.field}" if value.role == "link" else f"the value of {value.field}"
