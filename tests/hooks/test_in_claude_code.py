@@ -107,6 +107,7 @@ def test_a_whole_task_under_imported_rules_raises_only_those_rules_prompts(proje
     project.env |= {
         f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
     }
+    project.env["PYTHONDONTWRITEBYTECODE"] = "1"  # an edit within the same second would be missed
     project.policy.write_text(import_rules("claude-code", project.folder / ".claude/settings.json").toml)
 
     def git(*words):
