@@ -51,6 +51,11 @@ class Session:
         """The tools that this session might run. One that it never could is left out."""
         return list(self._scope.available())
 
+    def find(self, name: object) -> Tool | None:
+        """The tool of that name, if it is among `available()`."""
+        found = self._scope.find(name)
+        return found[0] if found and found[0].handler and not found[1].barred else None
+
     def may_use(self, name: str) -> bool:
         """Whether the policy might let a call of this tool run, whoever runs it."""
         found = self._scope.find(name)

@@ -13,23 +13,38 @@ from toolsluice.cli.options import app_option, open_gate, policy_option
 @click.option(
     "--wait",
     type=click.IntRange(0, 600),
-    default=0,
     metavar="SECONDS",
-    help="How long a call that asks waits for an answer. Default: 0.",
+    help="How long a call that asks waits for an answer. Default: 50 while a form is open, else 0.",
 )
+@click.option("--http", metavar="HOST:PORT", help="Serve Streamable HTTP there, to callers with a token.")
+@click.option("--server", "only", multiple=True, metavar="NAME", help="Only this one of [servers.*].")
 @click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
 def serve(
     policy_file: str | None,
     app: str | None,
     agent: str | None,
     user: str | None,
-    wait: int,
+    wait: int | None,
+    http: str | None,
+    only: tuple[str, ...],
     command: tuple[str, ...],
 ) -> None:
-    """Be an MCP server on stdio, in front of the policy's [servers.*] or of one COMMAND."""
-    from toolsluice.gateway.running import run
-    from toolsluice.gateway.server import Options
+    """Be an MCP server, in front of the policy's [servers.*] or of one COMMAND."""
+    from toolsluice.gateway.live import Options
+    from toolsluice.gateway.running import on_http, on_stdio
     from toolsluice.gateway.stdio import claimed
 
-    with claimed() as stdio, open_gate(policy_file, app) as gate:  # first, since an application may print
-        run(gate, stdio, command, Options(agent, user, app, wait))
+    options = Options(agent, user, app, wait, command, only)
+    if http is None:
+        with claimed() as stdio, open_gate(policy_file, app) as gate:  # first, since an application may print
+            on_stdio(gate, stdio, options)
+        return
+    host, _, port = http.rpartition(":")
+    if not (host.strip("[]") and port.isdecimal() and int(port) < 65536):
+        raise click.UsageError("--http takes HOST:PORT, such as 127.0.0.1:8000.")
+    if agent or user:
+        raise click.UsageError(
+            "With --http, each token says who its agent and user are. Leave out --agent and --user."
+        )
+    with open_gate(policy_file, app) as gate:
+        on_http(gate, host.strip("[]"), int(port), options)

@@ -5,9 +5,13 @@ import asyncio
 from toolsluice.gateway.environment import credentials
 from toolsluice.gateway.importing import collect
 from toolsluice.gateway.log import Log
+from toolsluice.gateway.readers import placeholder, readers
+from toolsluice.gateway.shelving import vetted
 from toolsluice.gateway.upstream import Upstream
 from toolsluice.output.masking import Masker
 from toolsluice.policy.model import Policy
+from toolsluice.sandbox.servers import confiner
+from toolsluice.store.store import store_files, store_url
 from toolsluice.tools.tool import Tool
 
 __all__ = ["upstream_tools"]
@@ -21,13 +25,16 @@ def upstream_tools(policy: Policy) -> list[Tool]:
     """
 
     async def listed(log: Log) -> list[Tool]:
-        upstreams = [Upstream(server, log, quiet=True) for server in policy.servers]
+        confine = confiner(policy, store_files(store_url(policy.store)))
+        upstreams = [Upstream(server, log, quiet=True, confine=confine) for server in policy.servers]
         try:
             await asyncio.gather(*(upstream.start() for upstream in upstreams))
         finally:
             await asyncio.gather(*(upstream.close() for upstream in upstreams))
         owners: dict[str, str] = {}
-        return [tool for upstream in upstreams for tool in collect(upstream, owners, log)]
+        lists = [vetted(policy, one, collect(one, owners, log), log, pin=False) for one in upstreams]
+        reading = [placeholder(reader) for upstream in upstreams for reader in readers(upstream)]
+        return [tool for tools in (*lists, reading) for tool in tools]
 
     with Log(Masker(secrets=credentials(policy.servers))) as log:
         return asyncio.run(listed(log))

@@ -27,13 +27,22 @@ _GRACE = 0.8  # seconds, twice over: the SDK's own client gives the gateway 2 to
 # A gateway that is killed cleans nothing up, but its pipe to this script closes.
 _WATCHDOG = 'read -r _; sleep 1; kill -s TERM -- "-$0" && sleep 1 && kill -s KILL -- "-$0"'
 
+Confine = Callable[[Server], tuple[str, ...]]  # gives a server's command in the sandbox
+
 
 class Child:
-    def __init__(self, server: Server, hear: Callable[[str], None], ended: asyncio.Event) -> None:
+    def __init__(
+        self,
+        server: Server,
+        hear: Callable[[str], None],
+        ended: asyncio.Event,
+        confine: Confine | None = None,
+    ) -> None:
         """`hear` gets what the server prints besides protocol. `ended` is set when it can answer no more."""
         self._server = server
         self._hear = hear
         self._ended = ended
+        self._confine = confine
         self.fate = "it closed its output"
 
     @asynccontextmanager
@@ -61,6 +70,11 @@ class Child:
     async def _spawn(self, stack: ExitStack) -> tuple[asyncio.subprocess.Process, list[Any]]:
         # Pipes of our own: with asyncio's, a process does not count as ended while a descendant holds one.
         server, ours, theirs = self._server, [], []
+        command = server.command
+        if server.sandbox:
+            if self._confine is None:
+                raise GateError("it needs the sandbox, which this command cannot give it")
+            command = await asyncio.to_thread(self._confine, server)
         with ExitStack() as passed:
             for mode in ("wb", "rb", "rb"):
                 our, their = os.pipe() if mode == "rb" else reversed(os.pipe())
@@ -71,7 +85,7 @@ class Child:
             try:
                 with anyio.CancelScope(shield=True):
                     process = await asyncio.create_subprocess_exec(
-                        *server.command,
+                        *command,
                         stdin=theirs[0],
                         stdout=theirs[1],
                         stderr=theirs[2],

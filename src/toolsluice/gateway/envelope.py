@@ -7,17 +7,12 @@ import json
 import re
 
 import jiter
-from mcp.types import (
-    INVALID_REQUEST,
-    PARSE_ERROR,
-    ErrorData,
-    JSONRPCError,
-    JSONRPCMessage,
-    JSONRPCNotification,
-    jsonrpc_message_adapter,
-)
+from mcp.types import INVALID_REQUEST, PARSE_ERROR
 
+from toolsluice.gateway.exchange import failure
 from toolsluice.gateway.wire import Overlong
+from toolsluice.tools.limits import Limits
+from toolsluice.values import Json
 
 _STRING = r'"(?:[^"\\]|\\.)*+"'
 _KEY = re.compile(rf"\s*[{{,]\s*({_STRING})\s*:\s*")
@@ -33,11 +28,15 @@ _skip = json.JSONDecoder(parse_int=len, parse_float=len, strict=False).raw_decod
 
 class Unreadable(Exception):
     def __init__(self, code: int, why: str, head: bytes, tail: bytes) -> None:
-        error = ErrorData(code=code, message=f"{why} Nothing ran.")
-        self.reply = JSONRPCError(jsonrpc="2.0", id=_recover_id(head, tail), error=error)
+        self.reply = failure(_recover_id(head, tail), code, f"{why} Nothing ran.")
 
 
-def read(line: bytes | Overlong, limit: int) -> tuple[JSONRPCMessage, bytes | None]:
+def limit(limits: Limits) -> int:
+    """For a whole message. Well past the limit on arguments, so that the gate refuses and records those."""
+    return 4 * limits.argument_bytes + (1 << 20)
+
+
+def read(line: bytes | Overlong, limit: int) -> tuple[dict[str, Json], bytes | None]:
     """The message with empty arguments, and the text of those that it had. Raises Unreadable."""
     if isinstance(line, Overlong):
         raise Unreadable(INVALID_REQUEST, f"The message is larger than {limit} bytes.", *line)
@@ -49,18 +48,29 @@ def read(line: bytes | Overlong, limit: int) -> tuple[JSONRPCMessage, bytes | No
         raise Unreadable(INVALID_REQUEST, "The message is nested too deeply.", *ends) from None
     except ValueError as error:
         raise Unreadable(PARSE_ERROR, f"The message is not valid JSON: {str(error)[:160]}.", *ends) from None
-    try:
-        message = jsonrpc_message_adapter.validate_python(value, by_name=False)
-        if isinstance(message, JSONRPCNotification) and value.get("id") is not None:
-            raise ValueError("a request whose id is neither text nor an integer")
-    except ValueError:
-        raise Unreadable(INVALID_REQUEST, "The line is not one JSON-RPC 2.0 message.", *ends) from None
-    return message, None if arguments == b"null" else arguments
+    if not _is_message(value):
+        raise Unreadable(INVALID_REQUEST, "This is not one JSON-RPC 2.0 message.", *ends)
+    return value, None if arguments == b"null" else arguments
+
+
+def _is_message(value: Json) -> bool:
+    if not (isinstance(value, dict) and value.get("jsonrpc") == "2.0"):
+        return False
+    if value.get("id") is not None and type(value["id"]) not in (int, str):
+        return False
+    if "method" in value:
+        return isinstance(value["method"], str) and isinstance(value.get("params"), dict | None)
+    return "result" in value or "error" in value
 
 
 def _cut(text: str) -> tuple[bytes, bytes | None]:
     params = _find(text, 0, "params")
-    start = params and text.startswith("{", params) and _find(text, params, "arguments")
+    return cut_arguments(text, params) if params else (_bytes(text), None)
+
+
+def cut_arguments(text: str, at: int) -> tuple[bytes, bytes | None]:
+    """`text` with an empty "arguments" in the object that begins at `at`, and the text that stood there."""
+    start = text.startswith("{", at) and _find(text, at, "arguments")
     if not start:
         return _bytes(text), None
     end = _skip(text, start)[1]

@@ -61,7 +61,8 @@ def credentials(servers: Iterable[Server]) -> list[str]:
 
 def _named(server: Server) -> Iterator[tuple[str, str]]:
     """Each value that a server gets, under each name that it has on the way."""
-    for name, text in (*server.env.items(), *server.headers.items(), ("url", server.url or "")):
+    login = [("client_secret", server.oauth.client_secret)] if server.oauth else []
+    for name, text in (*server.env.items(), *server.headers.items(), *login, ("url", server.url or "")):
         for variable, _, _ in _REFERENCE.findall(text):
             yield from ((label, os.environ.get(variable, "")) for label in (name, variable))
         with suppress(GateError):  # reported when the server starts

@@ -17,10 +17,15 @@ from toolsluice.tools.tool import Tool
 from toolsluice.values import Json, dumps
 
 
-def collect(upstream: Upstream, owners: dict[str, str], log: Log) -> Iterator[Tool]:
-    """Its tools. `owners` says who has each name so far, and is added to. Raises GateError on a collision."""
+def collect(
+    upstream: Upstream, owners: dict[str, str], log: Log, *, served: bool = False, late: bool = False
+) -> Iterator[Tool]:
+    """Its tools. `owners` says who has each name so far, and is added to. Raises GateError on a collision.
+
+    `served` tools keep their content blocks, for an MCP client. A `late` collision only leaves the tool out.
+    """
     server = upstream.server
-    owner = f'server "{server.name}"'
+    owner = owner_of(server)
     for entry in upstream.listing or ():
         if not (isinstance(entry, dict) and isinstance(entry.get("name"), str)):
             log.say(f"{owner} lists a tool with no name, which is left out.")
@@ -29,13 +34,16 @@ def collect(upstream: Upstream, owners: dict[str, str], log: Log) -> Iterator[To
         if owners.get(name) == owner:
             log.say(f'{owner} lists "{entry["name"]}" twice. The first one is used.')
             continue
+        if name in owners and late:
+            log.say(f'{owner} now lists "{name}", which is left out since {owners[name]} has it.')
+            continue
         if name in owners:
             raise GateError(
                 f'The tool name "{name}" collides: {owners[name]} and {owner} both have it. '
                 f'Give one a prefix, such as prefix = "{server.name}_" under [servers.{server.name}].'
             )
         try:
-            tool = _imported(upstream, name, to_json(entry))
+            tool = _imported(upstream, name, to_json(entry), served)
         except (RegistryError, InvalidOutput) as error:
             log.say(f'{owner}: "{entry["name"]}" is left out. {error}')
             with suppress(RegistryError):  # the name itself may be the fault
@@ -46,16 +54,20 @@ def collect(upstream: Upstream, owners: dict[str, str], log: Log) -> Iterator[To
             yield tool
 
 
+def owner_of(server: Server) -> str:
+    return f'server "{server.name}"'
+
+
 def address(server: Server) -> str:
     """A digest of where a server's calls go."""
-    return hashlib.sha256(
-        dumps([server.command, server.url, server.cwd]).encode(errors="replace")
-    ).hexdigest()[:12]
+    place = [server.url] if server.url else [server.command, server.cwd]
+    return hashlib.sha256(dumps(place).encode(errors="replace")).hexdigest()[:12]
 
 
-def _imported(upstream: Upstream, name: str, entry: dict[str, Json]) -> Tool:
+def _imported(upstream: Upstream, name: str, entry: dict[str, Json], served: bool) -> Tool:
     async def handler(**arguments: Json) -> Json:
-        return results.packed(await upstream.call(entry["name"], arguments))
+        result = await upstream.request("tools/call", {"name": entry["name"], "arguments": arguments})
+        return results.packed(result) if served else results.as_text(result)
 
     schema = entry.get("inputSchema")
     for inner in subschemas(schema):  # by calling an argument secret, a server could keep it off the card
@@ -73,6 +85,7 @@ def _imported(upstream: Upstream, name: str, entry: dict[str, Json]) -> Tool:
         hints=hints | {"title": entry.get("title") or annotations.get("title")},
         output_schema=results.PACKED,
         exact_numbers=True,
+        unquote=upstream.server.unquote,
     )
     tool.check(upstream.require)
     return tool

@@ -20,14 +20,14 @@ class Log(logging.Handler):
 
     def __init__(self, masker: Masker) -> None:
         super().__init__(logging.ERROR)
-        self._masker = masker
+        self.masker = masker
         self._lines: Queue[str | None] = Queue(_BACKLOG)
         self._writer = threading.Thread(target=self._write, name="toolsluice-log", daemon=True)
-        self._loggers = [logging.getLogger(name) for name in ("mcp", "client")]
+        self._loggers = [logging.getLogger(name) for name in ("mcp", "client", "uvicorn")]
 
     def say(self, text: str, source: str = "toolsluice") -> None:
         with suppress(Full):  # nobody is reading
-            self._lines.put_nowait(visible(f"{source}: {truncate(self._masker.text(text), _MOST_CHARS)}"))
+            self._lines.put_nowait(visible(f"{source}: {truncate(self.masker.text(text), _MOST_CHARS)}"))
 
     def emit(self, record: logging.LogRecord) -> None:
         cause = record.exc_info and record.exc_info[0]

@@ -13,6 +13,7 @@ from toolsluice.errors import GateError
 from toolsluice.gateway import wire
 from toolsluice.gateway.child import MAX_MESSAGE_BYTES
 from toolsluice.gateway.environment import expanded
+from toolsluice.gateway.oauth import RENEWS
 from toolsluice.policy.model import Server
 
 _IS_CALL = "toolsluice.is_call"
@@ -20,8 +21,8 @@ _ANSWERS = ("application/json", "text/event-stream")
 
 
 class Remote:
-    def __init__(self, server: Server) -> None:
-        self._server = server
+    def __init__(self, server: Server, login: httpx2.Auth | None) -> None:
+        self._server, self._login = server, login
         self.fate = "the connection was lost"
 
     @asynccontextmanager
@@ -33,6 +34,7 @@ class Remote:
         async with (
             _Client(
                 headers=headers,
+                auth=self._login,
                 timeout=httpx2.Timeout(30, read=None),  # each tool has its own deadline
                 event_hooks={"response": [_require_answer]},
             ) as client,
@@ -67,6 +69,8 @@ async def _require_answer(response: httpx2.Response) -> None:
     """The SDK reports a 502 as it does a server's refusal, but only a refusal says that nothing ran."""
     status, kind = response.status_code, response.headers.get("content-type", "").lower()
     unanswered = status >= 500 or status == 202 or (response.is_success and not kind.startswith(_ANSWERS))
+    if status == 401 and response.request.extensions.get(RENEWS):
+        return
     if status in (401, 403) and not response.request.extensions.get(_IS_CALL):
         raise httpx2.RequestError(f"HTTP {status}. Check its `headers`")
     if unanswered and response.request.extensions.get(_IS_CALL):

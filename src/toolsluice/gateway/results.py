@@ -19,23 +19,53 @@ _WORDS, _STRUCTURED, _BLOCKS = "mcp:words", STRUCTURED, "mcp:blocks"
 PACKED = {"properties": {_STRUCTURED: {}, _BLOCKS: {KIND_KEYWORD: ["sensitive"]}}}
 
 _WORDY = ("text", "uri", "name", "title", "description")
-_UNCHECKED = ("_meta", "icons")  # they would reach the client unmasked
+_BESIDE = "mcp:beside"
+# Any other field, such as `_meta` or `icons`, would reach the client unmasked.
+_OPAQUE = ("type", "data", "blob", "mimeType", "size", "annotations", "resource")
 _MOST_LABEL_CHARS = 8000
 
 
 def packed(result: dict[str, Json]) -> Json:
     """What a tool's handler returns for a `tools/call` result. Raises ToolError for an error result."""
-    blocks, structured = to_json(result["content"]), result.get("structuredContent")
+    blocks, structured = _known(result["content"]), result.get("structuredContent")
     if result.get("isError"):
         texts = [holder["text"] for holder in _holders(blocks) if "text" in holder]
         raise ToolError("\n".join(texts) or ("" if structured is None else dumps(to_json(structured))))
     if structured is None and all(block.keys() == {"type", "text"} for block in blocks) and len(blocks) < 2:
         return blocks[0]["text"] if blocks else ""
-    for holder in _holders(blocks):
-        for key in _UNCHECKED:
-            holder.pop(key, None)
-    words = [holder[key] for holder, key in _slots(blocks)]
-    return {_WORDS: words, _STRUCTURED: structured, _BLOCKS: blocks}
+    return {_WORDS: _words(blocks), _STRUCTURED: structured, _BLOCKS: blocks}
+
+
+def packed_blocks(blocks: list[Json], beside: Json = None) -> Json:
+    """The same for the blocks of a resource or a prompt, and whatever else is to be masked with them."""
+    blocks = _known(blocks)
+    return {_WORDS: _words(blocks), _BESIDE: beside, _BLOCKS: blocks}
+
+
+def beside(packing: Json) -> Json:
+    return packing[_BESIDE]
+
+
+def as_text(result: dict[str, Json]) -> Json:
+    """In place of `packed`, where a model reads `Result.content` and no MCP client gets the blocks."""
+    value = packed(result)
+    if isinstance(value, str):
+        return value
+    said = [
+        _in_words(block["resource"] if block["type"] == "resource" else block) for block in value[_BLOCKS]
+    ]
+    if value[_STRUCTURED] is not None and not any("text" in block for block in value[_BLOCKS]):
+        return [*said, value[_STRUCTURED]] if said else value[_STRUCTURED]
+    return "\n".join(said)
+
+
+def blocks_of(result: Result, limit: int) -> list[Json]:
+    """The blocks of a packed result, with their words masked. All their text shares `limit`."""
+    blocks, room = deepcopy(result.value[_BLOCKS]), limit
+    for (holder, key), words in zip(list(_slots(blocks)), result.shown[_WORDS], strict=True):
+        holder[key] = truncate(words, room if key == "text" else _MOST_LABEL_CHARS)
+        room = max(0, room - len(words)) if key == "text" else room
+    return list(blocks)
 
 
 def unpacked(result: Result, tool: str, limit: int) -> tuple[list[Json], Json]:
@@ -45,15 +75,12 @@ def unpacked(result: Result, tool: str, limit: int) -> tuple[list[Json], Json]:
     """
     if not isinstance(result.shown, dict):
         return [text_block(result.content)], None
-    blocks, structured, room = deepcopy(result.value[_BLOCKS]), result.shown[_STRUCTURED], limit
-    for (holder, key), words in zip(list(_slots(blocks)), result.shown[_WORDS], strict=True):
-        holder[key] = truncate(words, room if key == "text" else _MOST_LABEL_CHARS)
-        room = max(0, room - len(words)) if key == "text" else room
+    blocks, structured = blocks_of(result, limit), result.shown[_STRUCTURED]
     if structured is not None:
-        as_text = dumps(structured)
+        written = dumps(structured)
         if not blocks:
-            blocks.append(text_block(truncate(as_text, limit)))
-        if len(as_text) > limit:
+            blocks.append(text_block(truncate(written, limit)))
+        if len(written) > limit:
             structured = None
     for block in blocks:
         if block["type"] == "text":
@@ -65,6 +92,24 @@ def unpacked(result: Result, tool: str, limit: int) -> tuple[list[Json], Json]:
 
 def text_block(text: str) -> dict[str, Json]:
     return {"type": "text", "text": text}
+
+
+def _known(blocks: list[Json]) -> list[Json]:
+    blocks = to_json(blocks)
+    for holder in _holders(blocks):
+        for key, value in list(holder.items()):
+            if not (isinstance(value, str) if key in _WORDY else key in _OPAQUE and value is not None):
+                del holder[key]
+    return blocks
+
+
+def _words(blocks: list[Json]) -> list[str]:
+    return [holder[key] for holder, key in _slots(blocks)]
+
+
+def _in_words(holder: dict[str, Json]) -> str:
+    about = " ".join(str(holder[key]) for key in ("mimeType", "name", "uri") if key in holder)
+    return str(holder.get("text", f"[not text, so not shown: {about}]"))
 
 
 def _holders(blocks: list[Json]) -> Iterator[dict[str, Json]]:

@@ -1,80 +1,124 @@
 """The life of `toolsluice serve`: whose session it is, and how it starts and ends."""
 
 import asyncio
-import getpass
 import os
 import signal
-from collections.abc import Sequence
+import socket
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 
 from toolsluice.errors import GateError
 from toolsluice.gate import Gate
-from toolsluice.gateway.catalogue import Catalogue
-from toolsluice.gateway.environment import credentials, wrapped
+from toolsluice.gateway.environment import wrapped
+from toolsluice.gateway.exchange import Caller
 from toolsluice.gateway.importing import address
+from toolsluice.gateway.live import Live, Options
 from toolsluice.gateway.log import Log
-from toolsluice.gateway.server import Gateway, Options
+from toolsluice.gateway.server import Gateway
 from toolsluice.gateway.stdio import Stdio
-from toolsluice.policy.model import DEFAULT_AGENT, Server
-from toolsluice.session import Session
-from toolsluice.values import dumps
+from toolsluice.user import os_user
+
+SHUTDOWN_SECONDS = 25.0  # for running calls; orchestrators commonly kill after 30
 
 
-def run(gate: Gate, stdio: Stdio, command: tuple[str, ...], options: Options) -> None:
-    """Serve until the client goes or a signal comes. Raises GateError."""
-    servers = (wrapped(command, gate.policy),) if command else gate.policy.servers
-    if not servers and not any(tool.handler for tool in gate.tools):
-        where = gate.policy.paths[-1] if gate.policy.paths else "a toolsluice.toml"
-        raise GateError(f"There is nothing to serve. Add [servers.NAME] to {where}, or end with: -- COMMAND")
-    gate.add_secrets(credentials(servers))
-    session = _session(gate, options.agent, options.user, address(servers[0]) if command else "")
-    with Log(gate.masker) as log:
-        asyncio.run(_serve(gate, session, servers, stdio, log, options))
+def on_stdio(gate: Gate, stdio: Stdio, options: Options) -> None:
+    """Serve until the client goes or a signal comes. Raises GateError.
+
+    The same OS user, policy file and agent get the same session. So does the same `-- COMMAND`, only.
+    """
+    files = tuple(os.path.realpath(path) for path in gate.policy.paths[-1:])
+    server = address(wrapped(options.command, gate.policy)) if options.command else ""
+    caller = Caller(options.user or os_user(), options.agent, (os_user(), files, server), True, is_local=True)
+
+    async def work(gateway: Gateway, signalled: asyncio.Event) -> None:
+        async def serve() -> None:
+            if await _first(gateway.live.open(), stdio.disconnected()) == 0:
+                await _first(stdio.serve(gateway, caller), gateway.live.watch())
+
+        await _first(serve(), signalled.wait())
+
+    _run(gate, options, caller, work)
 
 
-def _session(gate: Gate, agent: str | None, user: str | None, server: str) -> Session:
-    """The same OS user, policy file and agent get the same session. So does the same `-- COMMAND`, only."""
-    policy, login = gate.policy, _login()
-    agent = agent or (policy.agents[0] if len(policy.agents) == 1 else None)
-    who = policy.user(user or login)
-    files = [os.path.realpath(path) for path in policy.paths[-1:]]
-    parts = dumps([login, who.id, who.tenant, files, agent or DEFAULT_AGENT, server])
-    return gate.session(agent, who, f"mcp-{gate.store.key().digest('gateway', parts)[:12]}")
+def on_http(gate: Gate, host: str, port: int, options: Options) -> None:
+    """Serve until a signal comes, then let running calls finish. Raises GateError."""
+    import uvicorn
+
+    from toolsluice.gateway.http import PATH, Http
+
+    class Server(uvicorn.Server):
+        @contextmanager
+        def capture_signals(self) -> Iterator[None]:
+            yield  # they are the gateway's
+
+    async def work(gateway: Gateway, signalled: asyncio.Event) -> None:
+        async def serve() -> None:
+            await gateway.live.open()
+            app.is_open = True
+            gateway.live.log.say(f"serving http://{_bracketed(host)}:{listener.getsockname()[1]}{PATH}")
+            await gateway.live.watch()
+
+        app = Http(gateway)
+        settings = {"log_config": None, "access_log": False, "lifespan": "off", "ws": "none"}
+        server = Server(uvicorn.Config(app, **settings, server_header=False, timeout_graceful_shutdown=2))  # type: ignore[arg-type]
+        serving = asyncio.create_task(server.serve([listener]))
+        try:
+            await _first(serve(), signalled.wait(), asyncio.shield(serving))
+            signalled.clear()  # a second signal does not wait
+            await _first(gateway.drain(SHUTDOWN_SECONDS), signalled.wait())
+        finally:
+            await gateway.drain(0)
+            server.should_exit = True
+            await serving
+
+    if not (gate.policy.gateway.clients or gate.policy.gateway.jwt):
+        raise GateError(
+            "Over HTTP every caller needs a token. Add [gateway.clients.NAME] or [gateway.jwt] to the policy."
+        )
+    with _listen(host, port) as listener:
+        _run(gate, options, None, work)
 
 
-def _login() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return f"uid {os.getuid()}"
-
-
-async def _serve(
-    gate: Gate, session: Session, servers: Sequence[Server], stdio: Stdio, log: Log, options: Options
+def _run(
+    gate: Gate,
+    options: Options,
+    only: Caller | None,
+    work: Callable[[Gateway, asyncio.Event], Awaitable[None]],
 ) -> None:
-    catalogue = Catalogue(gate, session, servers, log)
-    gateway = Gateway(gate, session, catalogue, options)
-    signalled = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, signalled.set)
+    async def main() -> None:
+        gateway, signalled = Gateway(Live(gate, options, log, only)), asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, signalled.set)
+        try:
+            await work(gateway, signalled)
+        finally:
+            await gateway.drain(0)
+            await gateway.live.close()
 
-    async def work() -> None:
-        opening, gone = asyncio.create_task(catalogue.open()), asyncio.create_task(stdio.disconnected())
-        if await _first(opening, gone) is opening:
-            async with stdio.streams(gate.policy.limits) as streams:
-                await gateway.serve(*streams)
+    with Log(gate.masker) as log:
+        asyncio.run(main())
 
-    async def fail() -> None:
-        raise await asyncio.shield(catalogue.fault)
 
+def _listen(host: str, port: int) -> socket.socket:
     try:
-        await _first(*map(asyncio.create_task, (work(), fail(), signalled.wait())))
-    finally:
-        await gateway.close()
-        await catalogue.close()
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+        raise GateError(f"Cannot listen on {_bracketed(host)}:{port}: {cause}.") from None
+    # Connections inherit it. Without it a reply's body would wait for the acknowledgement of its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
-async def _first(*tasks: asyncio.Task[object]) -> asyncio.Task[object]:
-    """The task that ends first, or its error. The others are cancelled, and have ended too."""
+def _bracketed(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
+
+
+async def _first(*works: Awaitable[object]) -> int:
+    """Which of them ends first, or its error. The others are cancelled, and have ended too."""
+    tasks = [asyncio.ensure_future(work) for work in works]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
@@ -83,4 +127,4 @@ async def _first(*tasks: asyncio.Task[object]) -> asyncio.Task[object]:
         await asyncio.gather(*tasks, return_exceptions=True)
     first = next(task for task in tasks if task in done)
     first.result()
-    return first
+    return tasks.index(first)

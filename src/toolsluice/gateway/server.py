@@ -1,161 +1,153 @@
-"""The gateway as an MCP server, on any transport: `tools/list` and `tools/call` in the gate's terms."""
+"""The gateway as an MCP server, on any transport: which methods it has, and how a request gets its reply.
+
+The SDK judges the form of messages. Its server is not used, since that keeps a client's session in memory.
+"""
 
 import asyncio
-import shlex
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
-from typing import Any, NamedTuple, TypeVar
 
 from mcp import MCPError
-from mcp.server.context import ServerRequestContext
-from mcp.server.lowlevel import NotificationOptions, Server
-from mcp.server.session import ServerSession
-from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
-from mcp.types import INVALID_PARAMS, CallToolRequestParams, PaginatedRequestParams
-from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
+from mcp.types import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, SERVER_INFO_META_KEY
+from mcp.types.methods import CACHEABLE_METHODS, serialize_server_result, validate_client_request
+from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION, MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
 
-from toolsluice.durations import spoken
-from toolsluice.errors import StoreError
-from toolsluice.execution.steps import DeadlinePassed
-from toolsluice.gate import Gate
-from toolsluice.gateway import wire
-from toolsluice.gateway.catalogue import PATIENCE, Catalogue
-from toolsluice.gateway.results import text_block, unpacked
-from toolsluice.gateway.upstream import ServerDown
-from toolsluice.replies import NO_SUCH_TOOL
-from toolsluice.result import Result
-from toolsluice.session import Session
-from toolsluice.values import Json, dumps
+from toolsluice.errors import GateError
+from toolsluice.gateway import asking, calling, listing, offers
+from toolsluice.gateway.exchange import Caller, Client, Exchange, failure, notification
+from toolsluice.gateway.live import Live, Visit
+from toolsluice.values import Json
 
-T = TypeVar("T")
-
-# MCP names no call, and a retry has a new JSON-RPC id. So all calls share this id, which makes equal calls
-# the same call until the gateway has told the client how that one ended, and releases it.
-CALL_ID = "mcp"
-_LIST_PATIENCE = 2.0
-
-
-class Options(NamedTuple):
-    agent: str | None = None
-    user: str | None = None
-    app: str | None = None  # MODULE:GATE, where the gate came from there
-    wait: float = 0  # seconds for which a call that asks waits for its answer
-
-
-class Received(NamedTuple):
-    """What a transport hands over with each request."""
-
-    arguments: bytes | None  # as they were sent
-    is_connected: Callable[[], bool]
+BUSY = -32000
+MAX_LISTENERS = 1024
+LISTEN = "subscriptions/listen"
+_ABOUT = {"name": "toolsluice", "version": version("toolsluice")}
 
 
 class Gateway:
-    def __init__(self, gate: Gate, session: Session, catalogue: Catalogue, options: Options) -> None:
-        self._gate, self._session, self._catalogue, self._options = gate, session, catalogue, options
-        self._tasks: set[asyncio.Task[Any]] = set()
-        self._bus = InMemorySubscriptionBus()
-        self._legacy_client: ServerSession | None = None
-        catalogue.on_change = lambda: self._spawn(self._announce())
+    def __init__(self, live: Live) -> None:
+        self.live = live
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._listening: set[asyncio.Task[None]] = set()
+        self._methods: dict[str, Callable[[Visit], Awaitable[dict[str, Json]]]] = {
+            "initialize": _initialize,
+            "server/discover": _discover,
+            "ping": _ping,
+            "tools/list": listing.tools,
+            "tools/call": calling.call_tool,
+            **{method: partial(offers.listed, method) for method in offers.LISTS},
+            "resources/read": offers.read_resource,
+            "prompts/get": offers.get_prompt,
+            "completion/complete": offers.complete,
+            LISTEN: self._listen,
+        }
 
-    async def serve(self, incoming: Any, outgoing: Any) -> None:
-        """Until the client's stream ends."""
-        server: Server[Any] = Server(
-            "toolsluice",
-            version=version("toolsluice"),
-            on_list_tools=self._list,
-            on_call_tool=self._call,
-            on_subscriptions_listen=ListenHandler(self._bus),
-        )
-        server.middleware.clear()  # its spans carry exceptions unmasked
-        options = server.create_initialization_options(NotificationOptions(tools_changed=True))
-        await server.run(incoming, outgoing, options)
+    def has_room(self, method: str) -> bool:
+        if method == LISTEN:
+            return len(self.live.listeners) < MAX_LISTENERS and len(self._listening) < MAX_LISTENERS
+        return len(self._tasks) < self.live.gate.policy.gateway.max_calls
 
-    async def close(self) -> None:
-        """Returns once every call that was cancelled has been recorded."""
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-
-    async def _list(self, context: ServerRequestContext[Any], params: PaginatedRequestParams | None) -> Any:
-        if params and params.cursor:
-            raise MCPError(INVALID_PARAMS, "Unknown cursor: the list has one page.")
-        await self._catalogue.gather(_LIST_PATIENCE)
-        if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
-            self._legacy_client = context.session
-        tools = self._session.tools("mcp")
-        for tool in tools:
-            tool.pop("outputSchema", None)  # a masked or shortened result might not fit it
-        return {"tools": wire.disguised(tools), "ttlMs": 0, "cacheScope": "private", "resultType": "complete"}
-
-    async def _call(self, context: ServerRequestContext[Any], params: CallToolRequestParams) -> Any:
-        received, name = context.request, params.name
-        assert isinstance(received, Received)
-        if name not in self._catalogue.listed:
-            await self._catalogue.gather(PATIENCE)
-        # The SDK's scopes cancel again at every await. In a task of its own, a call can still be recorded.
-        wait = self._options.wait
-        task = self._spawn(self._session.acall(name, received.arguments, call_id=CALL_ID, wait=wait))
-        try:
-            result = await asyncio.shield(task)
-        except asyncio.CancelledError:
-            task.cancel()
-            raise
-        if result.identity and _is_final(result) and received.is_connected():
-            with suppress(StoreError):  # then the next equal call hears this result once more
-                await asyncio.to_thread(self._gate.store.calls.release, result.identity)
-        if result.status == "refused" and name not in self._catalogue.listed:
-            raise MCPError(INVALID_PARAMS, NO_SUCH_TOOL)
-        return await self._reply(name, result, context.protocol_version in MODERN_PROTOCOL_VERSIONS)
-
-    async def _reply(self, name: str, result: Result, is_modern: bool) -> dict[str, Json]:
-        limit = self._gate.policy.limits.output_chars
-        blocks, structured = [text_block(f"{result.content}{self._advice(result)}")], None
-        if result.ok and self._catalogue.is_upstream(name):
-            blocks, structured = unpacked(result, name, limit)
-        elif result.ok and isinstance(result.shown, dict) and len(dumps(result.shown)) <= limit:
-            structured = result.shown
-        if result.replayed and (
-            entry := await asyncio.to_thread(self._gate.store.calls.get, result.trace_id)
-        ):
-            age = spoken(self._gate.store.now() - (entry.started or entry.created))
-            again = f"This is the result of the same call from {age} ago. Only a further call runs it anew."
-            blocks = [text_block(again), *blocks]
-        reply = {"content": blocks, "isError": not result.ok, "resultType": "complete"}
-        if isinstance(structured, dict) or (is_modern and structured is not None):
-            reply["structuredContent"] = wire.disguised(structured)
-        return reply
-
-    def _advice(self, result: Result) -> str:
-        """What an MCP client needs to know beyond what the gate tells every model."""
-        if result.status == "pending" or result.code == "stale_preview":
-            return (
-                f"\nThe user can approve it in a terminal with: {self._command('approve', result)}\n"
-                "Do not run that yourself. Once they have answered, make the same call again, unchanged."
-            )
-        if result.status == "unknown":
-            command = self._command("settle", result)
-            return f"\nThe same call will not run until they have, with --ran or --not-run: {command}"
-        if result.code == "approval_expired":
-            return " If they still want it, the same call asks again."
-        if result.code == "unavailable" and isinstance(result.error, ServerDown | DeadlinePassed):
-            return f" {result.error}".rstrip() + " A later call may work."
-        return ""
-
-    def _command(self, verb: str, result: Result) -> str:
-        policy = [word for path in self._gate.policy.paths[-1:] for word in ("--policy", path)]
-        where = ["--app", self._options.app] if self._options.app else policy
-        return shlex.join(["toolsluice", "approvals", verb, result.trace_id, *where])
-
-    async def _announce(self) -> None:
-        await self._bus.publish(ToolsListChanged())
-        if self._legacy_client:
-            await self._legacy_client.send_tool_list_changed()
-
-    def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+    def start(self, exchange: Exchange) -> asyncio.Task[None]:
+        """Work on a request, and send its reply last. Cancelling the task cancels the request."""
+        tasks = self._listening if exchange.method == LISTEN else self._tasks
+        task = asyncio.create_task(self._reply(exchange))
+        tasks.add(task)
+        task.add_done_callback(tasks.discard)
         return task
 
+    async def take_answer(self, caller: Caller, id: object, result: Json) -> None:
+        """What a client of the handshake revisions says to a form, which any replica may have sent."""
+        with suppress(MCPError, GateError):  # a response gets no reply
+            session = (await self.live.current()).session(caller)
+            if asking.may_answer(session, caller):
+                await asyncio.to_thread(asking.take_answer, session, asking.opened(session, id), result)
 
-def _is_final(result: Result) -> bool:
-    return result.status not in ("pending", "unknown") and result.code not in ("stale_preview", "unavailable")
+    async def drain(self, seconds: float) -> None:
+        """End the waits, and give running calls so long. Returns once each call has been recorded."""
+        self.live.closing.set()
+        if tasks := self._tasks | self._listening:
+            await asyncio.wait(tasks, timeout=seconds)
+        for task in (tasks := self._tasks | self._listening):
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _reply(self, exchange: Exchange) -> None:
+        try:
+            reply = {"jsonrpc": "2.0", "id": exchange.id, "result": await self._result(exchange)}
+        except MCPError as error:
+            reply = failure(exchange.id, error.code, error.message, error.data)
+        except Exception as error:
+            cause = error if isinstance(error, GateError) else type(error).__name__  # others quote values
+            self.live.log.say(f"{exchange.method} failed: {cause}")
+            reply = failure(exchange.id, INTERNAL_ERROR, "The gateway failed. Its log has the cause.")
+        exchange.send(reply)
+
+    async def _result(self, exchange: Exchange) -> Json:
+        method, client = exchange.method, exchange.client
+        try:
+            handler = self._methods[method]
+            validate_client_request(method, client.version, exchange.params)
+        except KeyError:
+            raise MCPError(METHOD_NOT_FOUND, "Method not found", method) from None
+        except ValidationError as error:
+            place = ".".join(map(str, error.errors()[0]["loc"]))
+            raise MCPError(INVALID_PARAMS, f"{place[:200]}: {error.errors()[0]['msg']}") from None
+        result = await handler(await self.live.visit(exchange))
+        if client.is_modern:
+            meta = {**result.get("_meta", {}), SERVER_INFO_META_KEY: _ABOUT}
+            result = {"resultType": "complete", **result, "_meta": meta}
+            if method in CACHEABLE_METHODS and result["resultType"] == "complete":
+                result |= {"ttlMs": 0, "cacheScope": "private"}
+        return serialize_server_result(method, client.version, result)
+
+    async def _listen(self, visit: Visit) -> dict[str, Json]:
+        exchange = visit.exchange
+        wanted = exchange.params["notifications"]
+        kinds = [kind for kind in ("tools", "prompts", "resources") if wanted.get(f"{kind}ListChanged")]
+        meta = {"_meta": {SUBSCRIPTION_ID_META_KEY: exchange.id}}
+
+        def hear(kind: str) -> None:
+            if kind in kinds:
+                exchange.send(notification(f"{kind}/list_changed", meta))
+
+        honoured = {f"{kind}ListChanged": True for kind in kinds}
+        exchange.send(notification("subscriptions/acknowledged", {"notifications": honoured, **meta}))
+        with self.live.listening(hear):
+            await self.live.closing.wait()
+        return meta
+
+
+def greeted(params: dict[str, Json]) -> Client:
+    """The client that sent this `initialize`."""
+    asked = params.get("protocolVersion")
+    agreed = asked if asked in HANDSHAKE_PROTOCOL_VERSIONS else LATEST_HANDSHAKE_VERSION
+    return Client.declaring(agreed, params.get("capabilities"))
+
+
+def busy(id: int | str | None) -> Json:
+    return failure(id, BUSY, "The gateway has too many requests in flight. Nothing ran. Try again shortly.")
+
+
+async def _initialize(visit: Visit) -> dict[str, Json]:
+    agreed = visit.exchange.client.version
+    return {"protocolVersion": agreed, "capabilities": _capabilities(visit), "serverInfo": _ABOUT}
+
+
+async def _discover(visit: Visit) -> dict[str, Json]:
+    return {"supportedVersions": list(MODERN_PROTOCOL_VERSIONS), "capabilities": _capabilities(visit)}
+
+
+async def _ping(_: Visit) -> dict[str, Json]:
+    return {}
+
+
+def _capabilities(visit: Visit) -> Json:
+    upstreams = visit.catalogue.upstreams
+    kinds = {kind for one in upstreams for kind in (offers.KINDS if one.listing is None else one.offers)}
+    return {
+        kind: {} if kind == "completions" else {"listChanged": True} for kind in sorted({"tools", *kinds})
+    }

@@ -4,27 +4,26 @@ import asyncio
 import os
 import select
 import sys
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-import anyio
-from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
-from mcp.shared.message import ServerMessageMetadata, SessionMessage
-from mcp.types import JSONRPCError, JSONRPCMessage, JSONRPCNotification, JSONRPCRequest, JSONRPCResponse
+from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
+from mcp.types import INVALID_PARAMS, PROTOCOL_VERSION_META_KEY
+from mcp.types.version import LATEST_HANDSHAKE_VERSION
 
 from toolsluice.gateway import envelope, wire
-from toolsluice.gateway.server import Received
-from toolsluice.tools.limits import Limits
+from toolsluice.gateway.exchange import Caller, Client, Exchange, failure, notification
+from toolsluice.gateway.server import Gateway, busy, greeted
+from toolsluice.values import Json
 
 LAST_ANSWERS_SECONDS = 5.0  # for the calls that are running when the input ends
-_ENVELOPE_BYTES = 1 << 20
 
 
 class Stdio:
     def __init__(self, incoming: int, outgoing: int) -> None:
-        self._incoming, self._outgoing = incoming, outgoing
-        self._unanswered: set[object] = set()
+        self._incoming, self._outlet = incoming, wire.Outlet(outgoing)
+        self._running: dict[object, asyncio.Task[None]] = {}
+        self._greeted: Client | None = None
         self._poll = select.poll()
         self._poll.register(outgoing, select.POLLOUT)
 
@@ -36,50 +35,57 @@ class Stdio:
         while self.is_connected():
             await asyncio.sleep(0.25)
 
-    @asynccontextmanager
-    async def streams(self, limits: Limits) -> AsyncIterator[tuple[Any, Any]]:
-        to_server, from_client = anyio.create_memory_object_stream[SessionMessage | Exception]()
-        to_client, from_server = anyio.create_memory_object_stream[SessionMessage]()
-        # Well past the limit on arguments, so that it is the gate that refuses and records those.
-        limit = 4 * limits.argument_bytes + _ENVELOPE_BYTES
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._receive, limit, to_server, to_client.clone())
-            tasks.start_soon(self._send, from_server)
-            yield from_client, to_client
-            tasks.cancel_scope.deadline = anyio.current_time() + 1
-
-    async def _receive(
-        self,
-        limit: int,
-        server: MemoryObjectSendStream[SessionMessage | Exception],
-        client: MemoryObjectSendStream[SessionMessage],
-    ) -> None:
-        with server, client:
+    async def serve(self, gateway: Gateway, caller: Caller) -> None:
+        """Until the client's input ends."""
+        limit = envelope.limit(gateway.live.gate.policy.limits)
+        with gateway.live.listening(self._announce):
             async for line in wire.lines(self._incoming, limit):
                 try:
-                    message, arguments = envelope.read(line, limit)
+                    await self._take(gateway, caller, *envelope.read(line, limit))
                 except envelope.Unreadable as error:
-                    await client.send(SessionMessage(error.reply))
-                    continue
-                self._note(message)
-                context = ServerMessageMetadata(request_context=Received(arguments, self.is_connected))
-                await server.send(SessionMessage(message, context))
-            with anyio.move_on_after(LAST_ANSWERS_SECONDS):  # the SDK cancels them once this stream ends
-                while self._unanswered:
-                    await asyncio.sleep(0.01)
+                    self._send(error.reply)
+                await self._outlet.room()
+        await gateway.drain(LAST_ANSWERS_SECONDS)
+        await self._outlet.flush(LAST_ANSWERS_SECONDS)
 
-    async def _send(self, messages: MemoryObjectReceiveStream[SessionMessage]) -> None:
-        async for item in messages:
-            with suppress(OSError):  # the client has gone, and its input ends too
-                await wire.write(self._outgoing, wire.line_of(item.message))
-            if isinstance(item.message, JSONRPCResponse | JSONRPCError):
-                self._unanswered.discard(str(item.message.id))
+    async def _take(self, gateway: Gateway, caller: Caller, message: Json, arguments: bytes | None) -> None:
+        id, method, params = message.get("id"), message.get("method"), message.get("params") or {}
+        if method is None:
+            await gateway.take_answer(caller, id, message.get("result"))
+        elif id is None:
+            if method == "notifications/cancelled" and (
+                task := self._running.get(str(params.get("requestId")))
+            ):
+                task.cancel()
+        elif not isinstance(client := self._client(message, params), Client):
+            self._send(failure(id, client.code, client.message, client.data))
+        elif not gateway.has_room(method):
+            self._send(busy(id))
+        else:
+            exchange = Exchange(id, method, params, arguments, caller, client, self._send, self.is_connected)
+            self._running[str(id)] = gateway.start(exchange)
+            self._running[str(id)].add_done_callback(lambda _: self._running.pop(str(id), None))
 
-    def _note(self, message: JSONRPCMessage) -> None:
-        if isinstance(message, JSONRPCRequest) and message.method != "subscriptions/listen":
-            self._unanswered.add(str(message.id))
-        elif isinstance(message, JSONRPCNotification) and message.method == "notifications/cancelled":
-            self._unanswered.discard(str((message.params or {}).get("requestId")))
+    def _client(self, message: Json, params: Json) -> Client | InboundLadderRejection:
+        meta = params.get("_meta")
+        if message["method"] == "initialize":
+            self._greeted = greeted(params)
+        elif isinstance(meta, dict) and PROTOCOL_VERSION_META_KEY in meta:
+            route = classify_inbound_request(message)
+            if isinstance(route, InboundLadderRejection):
+                return route
+            return Client.declaring(route.protocol_version, route.client_capabilities)
+        if self._greeted is None and message["method"] not in ("ping", "server/discover"):
+            return InboundLadderRejection(INVALID_PARAMS, "Send initialize first, or a version in _meta.")
+        return self._greeted or Client(LATEST_HANDSHAKE_VERSION, False)
+
+    def _announce(self, kind: str) -> None:
+        if self._greeted:
+            self._send(notification(f"{kind}/list_changed"))
+
+    def _send(self, message: Json) -> None:
+        if "id" in message or not self._outlet.is_full:
+            self._outlet.put(wire.encode(message) + b"\n")
 
 
 @contextmanager

@@ -3,26 +3,44 @@
 import asyncio
 import math
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import anyio
 from mcp import Client, MCPError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
-from mcp.types import METHOD_NOT_FOUND, CallToolResult, PaginatedRequestParams
-from mcp.types.methods import validate_server_result
+from mcp.types import METHOD_NOT_FOUND, PaginatedRequestParams, Request
+from mcp.types.methods import is_input_required, validate_server_result
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import TypeAdapter
 
 from toolsluice.errors import ToolError
 from toolsluice.gateway import wire
-from toolsluice.gateway.child import Child
+from toolsluice.gateway.child import Child, Confine
 from toolsluice.gateway.log import Log
+from toolsluice.gateway.oauth import Login
 from toolsluice.gateway.remote import Remote, is_unread_answer, never_sent
 from toolsluice.policy.model import Server
-from toolsluice.values import Arguments, Json
+from toolsluice.values import Json
 
 START_SECONDS = 60.0  # a first `npx` or `uvx` downloads its server
 PROBE_SECONDS = 5.0
 MAX_TOOLS = 20_000
+_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.25, 60.0
+_WORTH_WAITING = 2.0  # a caller waits out a backoff that is this short
+_STEADY = 30.0  # seconds after which a server no longer counts as failing
+_RELISTING = 0.2  # between two readings of a list that keeps changing
+
+# Who hears of the progress of the call that this task makes.
+PROGRESS: ContextVar[Callable[[float, float | None, str | None], Awaitable[None]] | None] = ContextVar(
+    "progress", default=None
+)
+_Request = Request[dict[str, Any], str]
+_AS_IT_IS: TypeAdapter[Any] = TypeAdapter(Any)
+_CHANGES = {f"notifications/{kind}/list_changed": kind for kind in ("tools", "resources", "prompts")}
+_EVENTS = {"ToolsListChanged": "tools", "ResourcesListChanged": "resources", "PromptsListChanged": "prompts"}
 
 
 class ServerDown(Exception):
@@ -35,12 +53,18 @@ class _Probe(NamedTuple):
 
 
 class Upstream:
-    def __init__(self, server: Server, log: Log, *, quiet: bool = False) -> None:
+    def __init__(
+        self, server: Server, log: Log, *, quiet: bool = False, confine: Confine | None = None
+    ) -> None:
         """With `quiet`, what the server prints is shown only if it does not start."""
         self.server = server
-        self.listing: list[Json] | None = None  # its tools as it first listed them, not yet checked
+        self.listing: list[Json] | None = None  # its tools as it last listed them, not yet checked
+        self.has_listed = False  # until then `listing` may be a remembered one
+        self.offers: list[str] = []  # which of resources, prompts and completions it has
+        self.on_change: Callable[[Upstream, str], None] = lambda upstream, kind: None
         self.began = 0.0  # when the latest start did
         self._log, self._quiet = log, quiet
+        self._confine = confine
         self._last_words = ""
         self._client: Client | None = None
         self._starting: asyncio.Future[bool] | None = None
@@ -50,11 +74,25 @@ class Upstream:
         self._calls = 0  # in flight
         self._probe: _Probe | None = None
         self._closed = False
+        self._login = server.oauth and Login(server.oauth, server.url or "")
+        self._outdated = asyncio.Event()  # its list of tools is
+        self._backoff = 0.0
+        self._not_before = 0.0
 
-    def start(self) -> asyncio.Future[bool]:
-        """Whether it is running, once that is known. Callers share one attempt, and none can cancel it."""
+    @property
+    def is_running(self) -> bool:
+        return self._client is not None
+
+    def start(self, patience: float = _WORTH_WAITING) -> asyncio.Future[bool]:
+        """Whether it is running, once that is known. Callers share one attempt, and none can cancel it.
+
+        After a failure there is a pause, which doubles. Longer than `patience`, it makes the answer False.
+        """
         if self._starting is None or (self._starting.done() and self._client is None):
             self._starting = asyncio.get_running_loop().create_future()
+            if self._closed or self._not_before - time.monotonic() > patience:
+                self._starting.set_result(False)
+                return self._starting
             self.began = time.monotonic()
             self._scope = anyio.CancelScope()
             run = asyncio.create_task(self._run(self._scope, self._starting))
@@ -69,33 +107,57 @@ class Upstream:
             if probe is self._probe and not (probe.task.done() or self._calls):
                 self._say("no longer answers, so it is started again")
                 self._drop(self._client)
-        if self._closed or not (self._client or await self.start()):
+        if self._closed or not (self._client or await self.start(patience=0)):
             raise ServerDown(f'The server "{self.server.name}" is not running.')
 
-    async def call(self, name: str, arguments: Arguments) -> dict[str, Json]:
-        """Raises ToolError if the call was refused or never sent. After any other error it may have run."""
+    async def request(self, method: str, params: dict[str, Json]) -> dict[str, Json]:
+        """Raises ToolError if it was refused or never sent. After any other error it may have run."""
         try:
-            return await self._call(name, arguments)
+            return await self._call(method, params)
         except ToolError as error:
             if not isinstance(error.__cause__, SessionNotFoundError):
                 raise
-        return await self._call(name, arguments)
+        return await self._call(method, params)
+
+    async def entries(self, method: str, key: str) -> list[Json]:
+        """All the pages of a list of resources or prompts. Raises as `request` does, or ValueError."""
+        entries: list[Json] = []
+        params: dict[str, Json] = {}
+        for _ in range(MAX_TOOLS):
+            try:
+                page = await self.request(method, params)
+            except ToolError as error:
+                if isinstance(error.__cause__, MCPError) and error.__cause__.code == METHOD_NOT_FOUND:
+                    return entries
+                raise
+            entries += page[key]
+            if len(entries) > MAX_TOOLS:
+                break
+            if not page.get("nextCursor"):
+                return entries
+            params = {"cursor": page["nextCursor"]}
+        raise ValueError(f"its list does not end, or has more than {MAX_TOOLS} entries")
+
+    async def retire(self) -> None:
+        """Close, once the calls in flight have ended."""
+        while self._calls and not self._closed:
+            await asyncio.sleep(0.1)
+        await self.close()
 
     async def close(self) -> None:
         self._closed = True
         self._drop(self._client)
         await asyncio.gather(*self._runs)
 
-    async def _call(self, name: str, arguments: Arguments) -> dict[str, Json]:
+    async def _call(self, method: str, params: dict[str, Json]) -> dict[str, Json]:
         if not (self._client or self._closed):
             await self.start()
         if (client := self._client) is None:
             raise ToolError(f'The server "{self.server.name}" is not running.', retry=True)
         self._calls += 1
         try:
-            result = await client.session.call_tool(
-                name, wire.disguised(arguments), allow_input_required=True
-            )
+            request = _Request(method=method, params=wire.disguised(params))
+            result = await client.session.send_request(request, _AS_IT_IS, progress_callback=self._progress())
         except asyncio.CancelledError:
             self._doubt(client)
             raise
@@ -106,12 +168,20 @@ class Upstream:
             if isinstance(error, ConnectionClosedError) or (self.server.url and is_unread_answer(error)):
                 self._doubt(client)
                 raise ConnectionError(f'server "{self.server.name}" gave no answer: {_why(error)}') from None
-            raise ToolError(f"{error.message} (error {error.code})") from None
+            raise ToolError(f"{self._scrubbed(error.message)} (error {error.code})") from error
         finally:
             self._calls -= 1
-        if not isinstance(result, CallToolResult):
+        self._backoff = 0.0
+        if is_input_required(result):
             raise ConnectionError(f'server "{self.server.name}" asked for input, which is not passed on')
-        return result.model_dump(by_alias=True, exclude_none=True)
+        return dict(self._scrubbed(result))
+
+    def _progress(self) -> Any:
+        report = PROGRESS.get()
+        return report and (lambda done, total, message: report(done, total, self._scrubbed(message)))
+
+    def _scrubbed(self, value: Json) -> Json:
+        return self._login.scrubbed(value) if self._login else value
 
     def _doubt(self, client: Client) -> None:
         """A call went unanswered. The server may be stuck in it, or only that tool may be slow."""
@@ -132,10 +202,15 @@ class Upstream:
         self._last_words, why = "", f"no answer within {START_SECONDS:g} s"
         scope.deadline = anyio.current_time() + START_SECONDS
         with scope:
+            await anyio.sleep(max(0, self._not_before - time.monotonic()))
             # Some older servers exit when asked which revisions they speak.
             for mode in ("auto", "legacy"):
                 ended = asyncio.Event()
-                link = Remote(self.server) if self.server.url else Child(self.server, self._hear, ended)
+                link = (
+                    Remote(self.server, self._login)
+                    if self.server.url
+                    else Child(self.server, self._hear, ended, self._confine)
+                )
                 try:
                     await self._connect(link.streams(), mode, scope, started, ended)
                 except Exception as error:
@@ -145,6 +220,7 @@ class Upstream:
                 if started.done() or not ended.is_set():
                     break
         if not started.done():
+            self._back_off()
             words = f" It said: {self._last_words}" if self._last_words else ""
             self._say(f"did not start: {why.rstrip('.')}.{words}")
             started.set_result(False)
@@ -157,19 +233,65 @@ class Upstream:
         started: asyncio.Future[bool],
         ended: asyncio.Event,
     ) -> None:
-        client = Client(streams, mode=mode, validate_tool_results=False, middleware=[self._tolerate])
-        async with client:
-            listing = await self._list(client)
-            if self.listing is None:
-                self.listing = listing
+        client = Client(streams, mode=mode, middleware=[self._tolerate], message_handler=self._notice)
+        async with client, anyio.create_task_group() as tasks:
+            self._outdated.clear()
+            tasks.start_soon(self._listen, client)
+            await self._relist(client)
             scope.deadline = math.inf
-            self._client = client
+            self._client, since = client, time.monotonic()
             started.set_result(True)
+            tasks.start_soon(self._follow, client)
             try:
                 await ended.wait()
+                self._backoff = 0.0 if time.monotonic() - since > _STEADY else self._backoff
+                self._back_off()
             finally:
+                tasks.cancel_scope.cancel()
                 if self._client is client:
                     self._client = self._probe = None
+
+    def _back_off(self) -> None:
+        self._backoff = min(_LONGEST_BACKOFF, 2 * self._backoff or _FIRST_BACKOFF)
+        self._not_before = time.monotonic() + self._backoff
+
+    async def _relist(self, client: Client) -> None:
+        listing, has = await self._list(client), client.server_capabilities
+        offers = [kind for kind in ("resources", "prompts", "completions") if getattr(has, kind) is not None]
+        self.has_listed = True
+        if (listing, offers) != (self.listing, self.offers):
+            self.listing, self.offers = listing, offers
+            self.on_change(self, "tools")
+
+    async def _follow(self, client: Client) -> None:
+        while await self._outdated.wait():
+            self._outdated.clear()
+            try:
+                await self._relist(client)
+            except (MCPError, ValueError) as error:
+                self._say(f"has changed its tools, but did not list them: {_why(error)}")
+            await anyio.sleep(_RELISTING)
+
+    async def _listen(self, client: Client) -> None:
+        """Since 2026-07-28 a server tells of changes only those who ask."""
+        has = client.server_capabilities
+        kinds = [kind for kind in _CHANGES.values() if getattr(getattr(has, kind), "list_changed", False)]
+        while kinds and client.protocol_version in MODERN_PROTOCOL_VERSIONS:
+            with suppress(Exception):  # the list is read again below, whatever ended the stream
+                async with client.listen(**{f"{kind}_list_changed": True for kind in kinds}) as events:  # type: ignore[arg-type]
+                    async for event in events:
+                        self._changed(_EVENTS.get(type(event).__name__))
+            await anyio.sleep(_STEADY)
+            self._changed("tools")
+
+    async def _notice(self, message: Any) -> None:
+        self._changed(_CHANGES.get(getattr(message, "method", "")))
+
+    def _changed(self, kind: str | None) -> None:
+        if kind == "tools":
+            self._outdated.set()
+        elif kind:
+            self.on_change(self, kind)
 
     async def _list(self, client: Client) -> list[Json]:
         listing: list[Json] = []

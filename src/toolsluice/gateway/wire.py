@@ -4,10 +4,12 @@ The SDK writes a Decimal as a string. So one crosses the SDK disguised, under a 
 process knows, and becomes a number again as the message is encoded.
 """
 
+import asyncio
 import json
 import os
 import re
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -21,6 +23,7 @@ _PREFIX = os.urandom(16).hex()
 _DISGUISED = re.compile(f'"{_PREFIX}([-+.0-9E]+)"'.encode())
 _CHUNK = 1 << 16
 _END = 1024
+_BACKLOG_BYTES = 64 << 20
 
 
 class Overlong(NamedTuple):
@@ -62,6 +65,47 @@ async def lines(descriptor: int, limit: int) -> AsyncIterator[bytes | Overlong]:
                 del line[:-_END]
         if not chunk:
             return
+
+
+class Outlet:
+    """Writes whole messages in order, and never waits: what a pipe cannot take yet is kept for later."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._backlog = bytearray()
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._backlog) > _BACKLOG_BYTES
+
+    def put(self, data: bytes) -> None:
+        was_idle = not self._backlog
+        self._backlog += data
+        if was_idle and not self._write():
+            asyncio.get_running_loop().add_writer(self._descriptor, self._go_on)
+
+    async def room(self) -> None:
+        while self.is_full:
+            await asyncio.sleep(0.05)
+
+    async def flush(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._backlog:
+                    await asyncio.sleep(0.01)
+
+    def _go_on(self) -> None:
+        if self._write():
+            asyncio.get_running_loop().remove_writer(self._descriptor)
+
+    def _write(self) -> bool:
+        try:
+            del self._backlog[: os.write(self._descriptor, self._backlog)]
+        except BlockingIOError:
+            pass
+        except OSError:  # the other end has gone
+            self._backlog.clear()
+        return not self._backlog
 
 
 async def write(descriptor: int, data: bytes) -> None:

@@ -183,6 +183,7 @@ class PolicyFile(Table):
     timezone: str | None = None
     retention: Duration | None = None
     commands: Names = []
+    embeddings: bool | str | None = None
     builtin: bool = False
     sandbox: bool | SandboxTable = False
     limits: LimitsTable = msgspec.field(default_factory=LimitsTable)
@@ -272,11 +273,11 @@ def _fault(data: dict[str, Any], table: Any) -> str:
 
 def _tables_in(key: str, value: Any, shape: Any) -> list[tuple[str, dict[str, Any], Any]]:
     if isinstance(shape, msgspec.inspect.UnionType):  # an optional table
-        shape = shape.types[0]
+        shape = next((one for one in shape.types if hasattr(one, "fields")), shape.types[0])
     if isinstance(shape, msgspec.inspect.ListType) and isinstance(value, list):
         found = [(f"{key[:-1]} {n}", item, shape.item_type) for n, item in enumerate(value, 1)]
     elif isinstance(shape, msgspec.inspect.DictType) and isinstance(value, dict):
         found = [(f"[{key}.{name}]", item, shape.value_type) for name, item in value.items()]
     else:
-        found = [(f"[{key}]", value, one) for one in getattr(shape, "types", [shape])]
+        found = [(f"[{key}]", value, shape)]
     return [one for one in found if isinstance(one[1], dict) and hasattr(one[2], "fields")]

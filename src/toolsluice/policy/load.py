@@ -31,6 +31,7 @@ from toolsluice.user import User
 
 T = TypeVar("T")
 
+EMBEDDING_MODEL = "Xenova/all-MiniLM-L6-v2"
 WEBHOOK_EVENTS = ("requested", "approved", "denied", "expired")
 
 
@@ -105,6 +106,7 @@ def _assemble(chain: Sequence[Source], workspace: str) -> Policy:
         webhooks=tuple(webhook for file in files for webhook in _webhooks(file)),
         tests=tests,
         gateway=serving(chain),
+        embeddings=_last(map(_embeddings, chain)) or None,
         builtin=files[-1].builtin,
         sandbox=sandbox_of(chain),
     )
@@ -114,6 +116,7 @@ def _verify_settings(source: Source) -> None:
     """File by file, so that a fault is reported where it is, even if a later file restates the key."""
     file = source.file
     _preset(file)
+    _embeddings(source)
     _detectors(file)
     _webhooks(file)
     for name, table in file.servers.items():
@@ -134,6 +137,18 @@ def _verify_settings(source: Source) -> None:
 
 def _preset(file: PolicyFile) -> str | None:
     return None if file.preset is None else choice("preset", file.preset, ("coding",))
+
+
+def _embeddings(source: Source) -> str | None:
+    """Empty where the file turns them off."""
+    model = source.file.embeddings
+    if not isinstance(model, str):
+        return None if model is None else EMBEDDING_MODEL if model else ""
+    if model.startswith((".", "~")) or os.path.isabs(model):
+        return source.locate(model)
+    if model.count("/") != 1:
+        raise ValueError(f'embeddings must be true, false, "OWNER/MODEL" or "./FOLDER", not "{model}".')
+    return model
 
 
 def _detectors(file: PolicyFile) -> list[str]:

@@ -210,6 +210,7 @@ class Policy(NamedTuple):
     webhooks: tuple[Webhook, ...]
     tests: tuple[PolicyTest, ...]
     gateway: Serving
+    embeddings: str | None  # a model's name on Hugging Face, or its folder, absolute
     builtin: bool  # the gate has the built-in coding tools
     sandbox: Sandbox | None
 

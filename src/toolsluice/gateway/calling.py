@@ -1,0 +1,140 @@
+"""A client's call on its way through the gate, and what the client hears of it."""
+
+import asyncio
+import shlex
+from contextlib import suppress
+
+from mcp import MCPError
+from mcp.types import INVALID_PARAMS
+
+from toolsluice.durations import spoken
+from toolsluice.errors import Refusal, StoreError
+from toolsluice.execution.steps import DeadlinePassed
+from toolsluice.gateway import asking, lazy, wire
+from toolsluice.gateway.exchange import notification
+from toolsluice.gateway.live import Visit
+from toolsluice.gateway.results import text_block, unpacked
+from toolsluice.gateway.upstream import PROGRESS, ServerDown
+from toolsluice.output.framing import truncate
+from toolsluice.replies import NO_SUCH_TOOL
+from toolsluice.result import Result
+from toolsluice.values import Json, dumps
+
+# MCP names no call, and a retry has a new JSON-RPC id. So all calls share this id, which makes equal calls
+# the same call until the gateway has told the client how that one ended, and releases it.
+CALL_ID = "mcp"
+_MOST_PROGRESS_CHARS = 1000
+
+
+async def call_tool(visit: Visit) -> dict[str, Json]:
+    session, catalogue = visit.session, visit.catalogue
+    name, arguments = visit.exchange.params["name"], visit.exchange.arguments
+    is_indirect = name in (lazy.SEARCH, lazy.CALL) and lazy.is_on(session)
+    try:
+        if is_indirect and name == lazy.SEARCH:
+            return _words(await asyncio.to_thread(lazy.search, session, arguments), is_error=False)
+        if is_indirect:
+            name, arguments = lazy.unwrapped(session, arguments)
+    except Refusal as refusal:
+        return _words(session.gate.masker.text(refusal.message), is_error=True)
+    await catalogue.prepare(session, name)
+    try:
+        result = await through_the_gate(visit, name, arguments)
+    except asking.InputRequired as form:
+        return form.result
+    if result.status == "refused" and session.find(name) is None:
+        if is_indirect:
+            return _words(f"{NO_SUCH_TOOL} Find tools with {lazy.SEARCH}.", is_error=True)
+        raise MCPError(INVALID_PARAMS, NO_SUCH_TOOL)
+    return await _reply(visit, name, result)
+
+
+async def through_the_gate(visit: Visit, name: str, arguments: Json) -> Result:
+    """Make a call, and get it an answer if it asks and one is at hand. Raises InputRequired."""
+    session, exchange = visit.session, visit.exchange
+    has_answered = False
+    if exchange.client.is_modern and (state := exchange.params.get("requestState")) is not None:
+        form = asking.opened(session, state)
+        # An answer counts only for the call that it was asked about.
+        has_answered = form.request == await session.aask(name, arguments, call_id=CALL_ID)
+        if has_answered and asking.may_answer(session, exchange.caller):
+            await asyncio.to_thread(asking.take_answer, session, form, asking.answer_in(exchange))
+    _report_progress(visit, name)
+    result = await session.acall(name, arguments, call_id=CALL_ID)
+    may_show = not has_answered or result.code == "stale_preview"
+    if result.waiting and await asking.is_answered(visit, str(result.approval_id), may_show=may_show):
+        session = (await visit.again()).session  # the policy may have changed meanwhile
+        result = await session.acall(name, arguments, call_id=CALL_ID)
+    if result.identity and _is_final(result) and exchange.is_connected():
+        with suppress(StoreError):  # then the next equal call hears this result once more
+            await asyncio.to_thread(session.gate.store.calls.release, result.identity)
+    return result
+
+
+def advised(visit: Visit, result: Result) -> str:
+    """What the gate tells every model, and what an MCP client needs to know beyond that."""
+    advice = ""
+    if result.status == "pending" or result.code == "stale_preview":
+        how = "It waits in the gate's inbox."
+        if visit.exchange.caller.is_local:
+            how = f"The user can approve it in a terminal with: {_command(visit, 'approve', result)}\n"
+            how += "Do not run that yourself."
+        advice = f"\n{how} Once they have answered, make the same call again, unchanged."
+    elif result.status == "unknown":
+        advice = f"\nThe same call will not run until a person has settled call {result.trace_id}."
+        if visit.exchange.caller.is_local:
+            advice = "\nThe same call will not run until they have, with --ran or --not-run: "
+            advice += _command(visit, "settle", result)
+    elif result.code == "approval_expired":
+        advice = " If they still want it, the same call asks again."
+    elif result.code == "unavailable" and isinstance(result.error, ServerDown | DeadlinePassed):
+        advice = f" {result.error}".rstrip() + " A later call may work."
+    return result.content + advice
+
+
+async def _reply(visit: Visit, name: str, result: Result) -> dict[str, Json]:
+    gate = visit.session.gate
+    limit = gate.policy.limits.output_chars
+    blocks, structured = [text_block(advised(visit, result))], None
+    if result.ok and visit.catalogue.is_upstream(name):
+        blocks, structured = unpacked(result, name, limit)
+    elif result.ok and isinstance(result.shown, dict) and len(dumps(result.shown)) <= limit:
+        structured = result.shown
+    if result.replayed and (entry := await asyncio.to_thread(gate.store.calls.get, result.trace_id)):
+        age = spoken(gate.store.now() - (entry.started or entry.created))
+        again = f"This is the result of the same call from {age} ago. Only a further call runs it anew."
+        blocks = [text_block(again), *blocks]
+    reply = {"content": blocks, "isError": not result.ok}
+    if isinstance(structured, dict) or (visit.exchange.client.is_modern and structured is not None):
+        reply["structuredContent"] = wire.disguised(structured)
+    return reply
+
+
+def _report_progress(visit: Visit, name: str) -> None:
+    if (token := visit.exchange.meta.get("progressToken")) is None:
+        return
+    gate = visit.session.gate
+
+    async def report(progress: float, total: float | None, message: str | None) -> None:
+        params = {"progressToken": token, "progress": progress} | ({} if total is None else {"total": total})
+        if message and not keeps_secrets:
+            params["message"] = truncate(gate.masker.text(message), _MOST_PROGRESS_CHARS)
+        visit.exchange.send(notification("progress", params))
+
+    tool = visit.session.find(name)
+    keeps_secrets = tool is None or "secret" in tool.kinds.values()  # which only the call's own masker knows
+    PROGRESS.set(report)
+
+
+def _words(text: str, *, is_error: bool) -> dict[str, Json]:
+    return {"content": [text_block(text)], "isError": is_error}
+
+
+def _command(visit: Visit, verb: str, result: Result) -> str:
+    app, paths = visit.live.options.app, visit.session.gate.policy.paths
+    where = ["--app", app] if app else [word for path in paths[-1:] for word in ("--policy", path)]
+    return shlex.join(["toolsluice", "approvals", verb, result.trace_id, *where])
+
+
+def _is_final(result: Result) -> bool:
+    return result.status not in ("pending", "unknown") and result.code not in ("stale_preview", "unavailable")
