@@ -33,6 +33,7 @@ class Call:
     hosted: bool = False  # a host runs it, and the gate only decides and records
     host_asks: bool = False  # the host can put a plain question to its user
     inbox_only: bool = False  # the host leaves even soft asks to the inbox
+    takes_edits: bool = False  # the host will run the approved arguments, rather than its own
     asks_only: bool = False  # it goes as far as its request, and is made in earnest later
     patience: float = 0  # until when, on the monotonic clock, it waits for a person
 

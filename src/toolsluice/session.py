@@ -192,15 +192,18 @@ class Session:
         cwd: str | None = None,
         host_asks: bool = True,
         inbox_only: bool = False,
+        takes_edits: bool = False,
     ) -> Result:
         """Decide and record a call that a host will run itself. `ok` means that it may.
 
         `pending` with no `approval_id` leaves the question to the host. With one, the request is in the
-        inbox, and the same call is `ok` once it is approved. Without `host_asks`, every hard ask goes there;
+        inbox, and the same call is `ok` once it is approved. After an approver's edit it is refused, unless
+        the host `takes_edits`, and so runs the stored arguments. Without `host_asks`, every hard ask goes there;
         with `inbox_only`, every ask.
         """
         call = self._hosted(name, arguments, call_id)
         call.cwd, call.host_asks, call.inbox_only = cwd, host_asks, inbox_only
+        call.takes_edits = takes_edits
         return drive(pipeline.admit(call)) or replies.reply(call, "ok", None, "The call may run.")
 
     def settle(
@@ -219,7 +222,7 @@ class Session:
     def add_user_message(self, text: str) -> None:
         """Tell the session what the user said. Give it only the user's own words.
 
-        Their values are trusted from here on, except in a sub-agent's session, where a model does the talking.
+        Its values are trusted from here on, except in a sub-agent's session, where a model does the talking.
         """
         core = self._scope.core
         with core.store.transaction():

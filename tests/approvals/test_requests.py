@@ -365,3 +365,13 @@ def test_an_in_line_yes_that_comes_too_late_is_no(shop):
         return True
 
     assert (ask(shop, approver=approver)[2].code, shop.ran) == ("approval_expired", [])
+
+
+@pytest.mark.parametrize("after_the_edit", ["", '[[rules]]\ndecision = "allow"\nrun = "ls *"'])
+def test_an_edit_never_lets_a_host_run_the_original(shop, after_the_edit):
+    gate = shop.gate(f'preset = "coding"\n[[rules]]\ndecision = "ask"\nrun = "rm *"\n{after_the_edit}')
+    session, original = gate.session(), {"command": "rm -r src"}
+    id = session.admit("Bash", original, host_asks=False).approval_id
+    gate.approvals.approve(id, by="lin", arguments={"command": "ls a.tmp" if after_the_edit else "rm a.tmp"})
+    refused = session.admit("Bash", original, host_asks=False)
+    assert (refused.code, "a.tmp" in refused.content) == ("approval_denied", True)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from toolsluice import footprint, recording, replies
 from toolsluice.approvals.terms import Terms
 from toolsluice.call import Call
-from toolsluice.errors import ApprovalError
+from toolsluice.errors import ApprovalError, Refusal
 from toolsluice.execution import consulting, ledger
 from toolsluice.execution.steps import Steps, Work
 from toolsluice.policy.decision import Decision, Level, Needs
@@ -14,7 +14,7 @@ from toolsluice.result import Result
 from toolsluice.store.calls import Raced
 from toolsluice.store.keys import new_id
 from toolsluice.tools.binding import bind_values
-from toolsluice.values import Json, canonical
+from toolsluice.values import Json, canonical, dumps
 
 Rebind = Callable[[Call, object], Call]
 
@@ -22,6 +22,8 @@ Rebind = Callable[[Call, object], Call]
 def approval(call: Call, decision: Decision, rebind: Rebind) -> Steps[Result | None]:
     """None if the call may run. Otherwise it is waiting for a person."""
     needs = decision.needs or Needs()
+    if call.hosted and not call.takes_edits and call.terms and call.terms.edited_by:
+        _require_as_edited(call, call.terms)
     if call.entry and call.terms and call.entry.state == "approved":
         return (yield from _redeem(call, call.terms, decision, rebind))
     if decision.decision == "allow":
@@ -39,6 +41,14 @@ def approval(call: Call, decision: Decision, rebind: Rebind) -> Steps[Result | N
         if call.patience and call.core.approver is None:
             raise Raced  # to wait for the answer
     return (yield from _ask_in_line(call))
+
+
+def _require_as_edited(call: Call, terms: Terms) -> None:
+    """A host runs the arguments that it has, so an approval of other ones must not let it."""
+    sent = call.tool.validate(call.raw, call.core.policy.limits).arguments
+    if canonical(sent) != canonical(terms.given):
+        edit = recording.clipped(call.masker, terms.given, list(terms.hidden_paths))
+        raise Refusal("approval_denied", replies.not_approved(f"Use these arguments instead: {dumps(edit)}"))
 
 
 def _redeem(call: Call, terms: Terms, decision: Decision, rebind: Rebind) -> Steps[Result | None]:

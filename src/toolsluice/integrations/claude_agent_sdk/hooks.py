@@ -96,7 +96,7 @@ class Hooks:
         said = await asking.ask(self._door, self._gate, self._can_use_tool, id, event, about)
         if isinstance(said, PermissionResultDeny):
             return said
-        result = await to_thread(self._admit, event)
+        result = await to_thread(self._admit, event, takes_edits=True)
         if not result.ok:
             return _refusal(result)
         # The host runs what it is given back, so that must be what was approved, with anyone's edit.
@@ -132,13 +132,14 @@ class Hooks:
         trial = not self._gate.policy.layers[-1].enforce or event.get("permission_mode") == "plan"
         return {} if trial else _decision("allow")
 
-    def _admit(self, event: Mapping[str, Json]) -> Result:
+    def _admit(self, event: Mapping[str, Json], takes_edits: bool = False) -> Result:
         return self._session_of(event).admit(
             event["tool_name"],
             event["tool_input"],
             call_id=event["tool_use_id"],
             cwd=text(event, "cwd"),
             inbox_only=True,
+            takes_edits=takes_edits,
         )
 
     def _session_of(self, event: Mapping[str, Json]) -> Session:
