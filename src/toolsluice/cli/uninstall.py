@@ -1,5 +1,6 @@
 """`toolsluice uninstall`."""
 
+import os
 from typing import TYPE_CHECKING
 
 import click
@@ -16,14 +17,17 @@ if TYPE_CHECKING:
 @click.option("--scope", type=scope_choice, help="Only this project's settings, or only the user's.")
 @managed_option
 def uninstall(host: str | None, scope: "Scope | None", managed: bool) -> None:
-    """Put back what `hook install` changed: by default for every host, in all your projects."""
+    """Put back what `hook install` and `init --apply` changed: by default everywhere."""
     from toolsluice.hooks import install as installing
     from toolsluice.hooks.wiring import HOSTS
+    from toolsluice.onboarding.rewiring import restore
 
     if scope and managed:
         raise click.UsageError("Give --scope or --managed, not both.")
     scopes: list[Scope] = ["managed"] if managed else [scope] if scope else ["project", "user"]
     line = None
+    for line in () if host or managed else restore(scope, os.getcwd()):
+        click.echo(visible(line))
     for line in installing.uninstall([host] if host else HOSTS, scopes, everywhere=scope is None):
         click.echo(visible(line))
     if line is None:

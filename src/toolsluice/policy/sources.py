@@ -4,12 +4,17 @@ import os
 import sys
 
 FILE_NAME = "toolsluice.toml"
+LOCK_NAME = "toolsluice.lock"
 
 # Always extended where it exists. No variable moves it: whoever could set one could drop the baseline.
 SYSTEM_POLICY = {
     "darwin": f"/Library/Application Support/toolsluice/{FILE_NAME}",
     "win32": rf"C:\ProgramData\toolsluice\{FILE_NAME}",
 }.get(sys.platform, f"/etc/toolsluice/{FILE_NAME}")
+
+
+def lock_beside(policy: str) -> str:
+    return os.path.join(os.path.dirname(policy), LOCK_NAME)
 
 
 def nearest_policy(folder: str = ".") -> str | None:

@@ -74,7 +74,7 @@ class Draft:
         lines += ["", 'preset = "coding"']
         if declared := self._host_tools():
             lines += ["", "# The host's own tools that the rules name."]
-            lines += [f"[tools.{_quoted(name) if '.' in name else name}]" for name in declared]
+            lines += [f"[tools.{quoted(name) if '.' in name else name}]" for name in declared]
         for scope in sorted(
             self._rules, key=lambda s: (-VERDICTS.index(s.decision), _KEY_ORDER.index(s.key))
         ):
@@ -119,9 +119,9 @@ def _rule(scope: Scope, patterns: list[str]) -> Iterator[str]:
     ]
     for key, value in pairs:
         if value and isinstance(value, str):
-            yield f"{key} = {_quoted(value)}"
+            yield f"{key} = {quoted(value)}"
         elif value:
-            yield from _list(key, [_quoted(item) for item in value], packed=key != "run" and len(value) > 8)
+            yield from _list(key, [quoted(item) for item in value], packed=key != "run" and len(value) > 8)
 
 
 def _list(key: str, items: list[str], *, packed: bool) -> list[str]:
@@ -136,8 +136,8 @@ def _list(key: str, items: list[str], *, packed: bool) -> list[str]:
     return [f"{key} = [", *rows, "]"]
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     if re.search(r'["\\]', text) and "'" not in text and visible(text) == text:
         return f"'{text}'"
-    quoted = json.dumps(text, ensure_ascii=False)
-    return "".join(char if visible(char) == char else f"\\U{ord(char):08X}" for char in quoted)
+    written = json.dumps(text, ensure_ascii=False)
+    return "".join(char if visible(char) == char else f"\\U{ord(char):08X}" for char in written)
