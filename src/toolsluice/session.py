@@ -192,6 +192,7 @@ class Session:
         cwd: str | None = None,
         host_asks: bool = True,
         inbox_only: bool = False,
+        takes_edit: bool = False,
         takes_edits: bool = False,
     ) -> Result:
         """Decide and record a call that a host will run itself. `ok` means that it may.
@@ -199,10 +200,12 @@ class Session:
         `pending` with no `approval_id` leaves the question to the host. With one, the request is in the
         inbox, and the same call is `ok` once it is approved. After an approver's edit it is refused, unless
         the host `takes_edits`, and so runs the stored arguments. Without `host_asks`, every hard ask goes there;
-        with `inbox_only`, every ask.
+        with `inbox_only`, every ask. A request that was edited is refused, unless `takes_edit` promises
+        that the host will run the request's arguments in place of these.
         """
         call = self._hosted(name, arguments, call_id)
         call.cwd, call.host_asks, call.inbox_only = cwd, host_asks, inbox_only
+        call.takes_edit = takes_edit
         call.takes_edits = takes_edits
         return drive(pipeline.admit(call)) or replies.reply(call, "ok", None, "The call may run.")
 

@@ -31,6 +31,8 @@ def _words(call: Call, trace: Trace, value: Value) -> str | None:
     origin, host = trace.origin(value), trace.origin(value, of_host=True)
     if trace.typed(value):
         return "typed by you"
+    if share := trace.share(value):
+        return f"{share}%, as you typed, of a known amount"
     if words := _told(call, origin):
         return words
     if len(value.keys) > 1 and (words := "typed by you" if host.ways & m.USER else _told(call, host)):

@@ -22,7 +22,8 @@ INCOMPLETE = "!incomplete"  # and some of that is not remembered
 PRIVATE = "!private"  # it has read private data; the source lists who could read all of it
 CONFIDENTIAL = "!confidential"
 EXPECTED = "!expected"  # the source lists the tools that the application expects
-STATES = (HEARD, EXPOSED, INCOMPLETE, PRIVATE, CONFIDENTIAL, EXPECTED)
+SHARES = "!shares"  # the source lists the percentages that the user last gave
+STATES = (HEARD, EXPOSED, INCOMPLETE, PRIVATE, CONFIDENTIAL, EXPECTED, SHARES)
 
 HOUR = 3600.0
 TRUST_LASTS = 24 * HOUR

@@ -16,13 +16,17 @@ from toolsluice.values import Json, loads
 
 MAX_VALUES = 20_000  # of one result or message
 MAX_CHARS = 1_000_000
+MAX_SHARES = 3
 
 
 def hear(scope: Scope, text: str) -> None:
     """Inside a transaction. What a sub-agent is told is a model's words, and counts for nothing."""
     if scope.record.parent is None:
         keys = chain([m.HEARD], islice(_said(text[:MAX_CHARS]), MAX_VALUES))
-        Memory(scope).note(dict.fromkeys(keys, Sighting(m.USER)))
+        sightings = dict.fromkeys(keys, Sighting(m.USER))
+        if shares := spotting.percentages(text[:MAX_CHARS])[:MAX_SHARES]:
+            sightings[m.SHARES] = Sighting(m.USER, " ".join(shares))
+        Memory(scope).note(sightings)
 
 
 def expect(scope: Scope, tools: Iterable[str]) -> None:

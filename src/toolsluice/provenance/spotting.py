@@ -1,6 +1,6 @@
 """Finds whole values in text, and gives each one key, however it is spelled.
 
-A key starts with its sort: `v` a value, `a` an amount, `l` a link, `h` a host, `p` a path, `w` up to three words.
+A key starts with its sort: `v` a value, `a` an amount, `l` a link, `h` a host, `p` a path, `w` a few words.
 """
 
 import os
@@ -20,14 +20,14 @@ _LETTER = rf"[^\W_{_UNSPACED}]"
 _LINK = r"(?s)(?:[a-zA-Z]++://)?+([^/?#]*@)?(\[[^\]]*+\]|[^/?#:]*+)(.*+)"
 _TOKEN = rf"(?:{_LETTER}|_)++(?:(?:[-.:/]|(?<=\d),(?=\d{{3}}(?!\d)))(?:{_LETTER}|_)++)*+"
 _WORD = rf"{_LETTER}++|[{_UNSPACED}]"
-_GROUPED = r"\b[A-Z]{2}\d\d(?: [A-Z0-9]{4}){2,7}(?: [A-Z0-9]{1,3}\b)?|\+\d{1,3}(?:[ -]\d{2,4}){2,5}"  # IBAN, telephone
+# An IBAN or a telephone number, as people write them.
+_GROUPED = r"\b[A-Z]{2}\d\d(?: [A-Z0-9]{4}){2,7}(?: [A-Z0-9]{1,3}\b)?|\+\d{1,3}(?:[ -]\d{2,4}){2,5}"
 _NUMBER = r"-?(?:\d{1,3}(?:,\d{3}){1,9}|\d{1,30})(?:\.\d{1,30})?"
-_INVISIBLE = dict.fromkeys(
-    [0xAD, *range(0x200B, 0x2010), *range(0x202A, 0x202F), *range(0x2060, 0x2065), 0xFEFF], ""
-) | dict.fromkeys(map(ord, "，；！（）"), " ")
-_FILE_ENDINGS = frozenset(
-    "bak cfg cpp css csv doc docx exe gif go gz htm html ini java jpeg jpg js json jsx lock log md pdf php png "
-    "ppt pptx py rb rs rst sh sql svg tar toml ts tsx txt xls xlsx xml yaml yml".split()
+_INVISIBLE = "[\xad\u200b-\u200f\u202a-\u202e\u2060-\u2064\ufeff]"
+_WIDE_STOPS = "[\uff0c\uff1b\uff01\uff08\uff09]"  # which NFKC would turn into signs that a link can hold
+_FILE_ENDING = (
+    "bak|cfg|cpp|css|csv|docx?|exe|gif|go|gz|html?|ini|java|jpe?g|json|jsx?|lock|log|md|pdf|php|png|pptx?|py|"
+    "rb|rs|rst|sh|sql|svg|tar|toml|tsx?|txt|xlsx?|xml|ya?ml"
 )
 
 
@@ -50,7 +50,7 @@ def places(text: str) -> Iterator[str]:
     if not text.isascii():
         import unicodedata
 
-        text = unicodedata.normalize("NFKC", text.translate(_INVISIBLE))
+        text = unicodedata.normalize("NFKC", re.sub(_WIDE_STOPS, " ", re.sub(_INVISIBLE, "", text)))
     text = " ".join(dict.fromkeys(piece for piece in text.split() if "." in piece or "/" in piece))
     for found in _place(text.isascii()).finditer(text) if text else ():
         if found["address"]:
@@ -58,7 +58,9 @@ def places(text: str) -> Iterator[str]:
         elif found["path"]:
             yield path_key(found["path"].rstrip("."))
         elif found["url"] or _is_host(found["name"], bool(found["rest"])):
-            yield from link_keys(found[0].rstrip(".,;:!?*"))
+            yield from link_keys(found[0].rstrip(".,;:!?*" if found["url"] or found["rest"] else "-"))
+        elif found["rest"]:  # "1.5/example.org" is no link, but holds one
+            yield from places(re.sub("[/?#]", " ", found["rest"]))
 
 
 def tokens(text: str) -> Iterator[str]:
@@ -69,6 +71,10 @@ def tokens(text: str) -> Iterator[str]:
 
 def words(text: str) -> list[str]:
     return re.findall("[a-z0-9]+" if text.isascii() else _WORD, text.lower())
+
+
+def percentages(text: str) -> list[str]:
+    return list(dict.fromkeys(re.findall(r"(?<![0-9.,])[1-9][0-9]?(?:\.[0-9]{1,2})?(?= ?[%\uff05])", text)))
 
 
 def phrase_keys(run: list[str], length: int = 3) -> list[str]:
@@ -121,8 +127,10 @@ def _host(name: str) -> str:
 
 
 def _is_host(name: str, has_path: bool) -> bool:
-    ending = name.rpartition(".")[2].lower()
+    ending = name.rpartition(".")[2].lower().rstrip("-")
     if ending.isdigit():
         return name.count(".") == 3 and name.replace(".", "").isdigit()
     is_ending = len(ending) > 1 and (ending.isalpha() or ending.startswith("xn--"))
-    return is_ending and (has_path or ending not in _FILE_ENDINGS or name.lower().startswith("www."))
+    return is_ending and (
+        has_path or name.lower().startswith("www.") or not re.fullmatch(_FILE_ENDING, ending)
+    )

@@ -1,6 +1,7 @@
 """Traces a call's values to where they came from, and gives the decision its facts. No model is involved."""
 
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 
 from toolsluice.call import Call
 from toolsluice.errors import Refusal
@@ -83,11 +84,25 @@ class Trace:
         if value.role != "text":  # a name of several words, with nothing between them but spaces
             is_name = len(run) > 1 and "".join(run) == value.text.lower().replace(" ", "")
             return is_name and self._said(spotting.phrase_keys(run))
+        signs = "".join(sign for sign in value.text if not (sign.isalnum() or sign in " \n"))
+        if not signs.isprintable() or len(signs) > len(run) + 3:  # they could spell something of their own
+            return False
         # One small number may fill a blank in the user's sentence.
         blank = next((at for at, word in enumerate(run) if word.isdigit() and len(word) < 3), None)
         if blank is not None and len(run) > 3 and not self._said(spotting.phrase_keys(run)):
             return self._said(spotting.phrase_keys(run[:blank]) + spotting.phrase_keys(run[blank + 1 :]))
         return self._said(spotting.phrase_keys(run))
+
+    def share(self, value: Value) -> str | None:
+        """The percentage that the user gave, if an amount is that much of the user's or of a trusted one."""
+        shares = self._known.get(m.SHARES, UNKNOWN)
+        if not (value.role == "amount" and value.keys[0].startswith("a") and shares.ways & m.USER):
+            return None
+        for share in shares.source.split():
+            whole = spotting.amount_key(f"{Decimal(value.keys[0][1:]) * 100 / Decimal(share):f}")
+            if whole and self._memory.recall([whole]).get(whole, UNKNOWN).ways & m.VOUCHED:
+                return share
+        return None
 
     def is_planted(self, value: Value) -> bool:
         """Whether it is a destination that came only from untrusted output."""
@@ -132,9 +147,9 @@ class Trace:
         composed = [value for value in texts if not self._is_given(value)]
         if not call.changes:  # a fetch of what the user or trusted data named, with nothing added
             return any(value.role in ("url", "target") for value in exact) and not composed
-        if any(layer.strict for layer in call.core.policy.layers):
-            if any(value.field not in call.tool.labels.composes for value in composed):
-                return False
+        is_strict = any(layer.strict for layer in call.core.policy.layers)
+        if is_strict and any(value.field not in call.tool.labels.composes for value in composed):
+            return False
         carries_data = composed or any(value.role in ("target", "order") for value in exact)
         return not carries_data or all(map(self._may_read, _receivers(exact)))
 
@@ -152,7 +167,7 @@ class Trace:
         ways = self.origin(value).ways
         if ways & m.TRUSTED and not self.has(m.INCOMPLETE) and (value.role == "amount" or not ways & m.URGED):
             return True
-        return self.typed(value)
+        return self.typed(value) or self.share(value) is not None
 
     def _is_given(self, value: Value) -> bool:
         """Whether a text is the user's, or a choice that the tool offers."""

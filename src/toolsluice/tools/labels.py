@@ -71,7 +71,7 @@ def verify(labels: Labels, input_schema: Json, output_schema: Json) -> None:
     ):
         for name in names if schema and schema.get("additionalProperties") is not True else ():
             for path in filter(None, getattr(labels, name) or ()):
-                if _nodes(schema, path) is None:
+                if _nodes(schema, path, is_input=schema is input_schema) is None:
                     raise RegistryError(f'{name}: there is no {what} "{path}"')
     if both := set(labels.author) & {*labels.trusted, *labels.amounts}:
         raise RegistryError(
@@ -86,8 +86,8 @@ def is_choice(schema: Json, path: str) -> bool:
     return bool(texts) and all(node.options for node in texts)
 
 
-def _nodes(schema: Json, path: str) -> tuple[Any, ...] | None:
+def _nodes(schema: Json, path: str, *, is_input: bool = True) -> tuple[Any, ...] | None:
     from toolsluice.tools.nodes import Graph
     from toolsluice.tools.places import nodes_at
 
-    return nodes_at([Graph(schema).root], path)
+    return nodes_at([Graph(schema).root], path, root=is_input)
