@@ -14,6 +14,13 @@ CACHE = Path(__file__).resolve().parent.parent / ".cache"
 CONDA, NPM = CACHE / "conda", CACHE / "npm"
 FOLDERS = [str(NPM / "node_modules" / ".bin"), str(CONDA / "bin")]
 FILESYSTEM_SERVER = "@modelcontextprotocol/server-filesystem@2026.8.31"
+# The conformance suite needs a newer Node.js than Debian's. Only these programs get it.
+NEW_NODE, MCP = CACHE / "node24", CACHE / "mcp"
+MCP_PROGRAMS = [
+    "@modelcontextprotocol/conformance@0.2.0-alpha.12",
+    "@modelcontextprotocol/inspector@2.19.0",
+    "@modelcontextprotocol/server-everything@2026.8.31",
+]
 OTHER_NAMES = {"chromium": ["chromium-browser", "google-chrome"]}
 
 
@@ -32,6 +39,11 @@ NEEDS = [
     Need("node", "Node.js", "nodejs", "nodejs"),
     Need("npm", "npm", "npm", "nodejs"),
     Need("llama-server", "llama.cpp", None, "llama.cpp=9222=cpu*"),
+    *(
+        [Need("bwrap", "bubblewrap 0.11 or later", "bubblewrap", "bubblewrap")]
+        if sys.platform == "linux"
+        else []
+    ),
 ]
 
 
@@ -39,7 +51,11 @@ def find(program: str) -> str | None:
     debian_postgres = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
     path = os.pathsep.join([*FOLDERS, os.environ.get("PATH", os.defpath), *debian_postgres])
     found = (shutil.which(name, path=path) for name in [program, *OTHER_NAMES.get(program, [])])
-    return next(filter(None, found), None)
+    return next((each for each in found if each and (program != "bwrap" or has_overlays(each))), None)
+
+
+def has_overlays(bwrap: str) -> bool:
+    return b"--overlay" in subprocess.run([bwrap, "--help"], capture_output=True).stdout
 
 
 def missing() -> list[Need]:
@@ -67,14 +83,37 @@ def install_from_conda_forge() -> None:
         run("micromamba", verb, "-qy", "-p", CONDA, "--override-channels", "-c", "conda-forge", *packages)
 
 
-def install_from_npm() -> bool:
-    installed = NPM / "installed"
-    if installed.is_file() and installed.read_text() == FILESYSTEM_SERVER:
+def new_node() -> str | None:
+    for node in filter(None, (shutil.which("node", path=NEW_NODE / "bin"), find("node"))):
+        if int(subprocess.check_output([node, "--version"]).lstrip(b"v").split(b".")[0]) >= 24:
+            return node
+    return None
+
+
+def install_new_node() -> bool:
+    if not new_node() and shutil.which("micromamba"):
+        run(
+            "micromamba",
+            "create",
+            "-qy",
+            "-p",
+            NEW_NODE,
+            "--override-channels",
+            "-c",
+            "conda-forge",
+            "nodejs=24",
+        )
+    return new_node() is not None
+
+
+def install_from_npm(folder: Path, *packages: str) -> bool:
+    installed = folder / "installed"
+    if installed.is_file() and installed.read_text() == " ".join(packages):
         return True
     options = ["--ignore-scripts", "--no-audit", "--no-fund", "--save-exact", "--loglevel=error"]
-    if not (find("npm") and run("npm", "install", "--prefix", NPM, *options, FILESYSTEM_SERVER)):
+    if not (find("npm") and run("npm", "install", "--prefix", folder, *options, *packages)):
         return False
-    installed.write_text(FILESYSTEM_SERVER)
+    installed.write_text(" ".join(packages))
     return True
 
 
@@ -83,8 +122,11 @@ def main() -> str | None:
     install_from_debian()
     install_from_conda_forge()
     lacking = [f"{need.title} ({need.program})" for need in missing()]
-    if not install_from_npm():
-        lacking.append(f"{FILESYSTEM_SERVER} (this script installs it once npm works)")
+    if not install_new_node():
+        lacking.append("Node.js 24 or later")
+    for folder, packages in ((NPM, [FILESYSTEM_SERVER]), (MCP, MCP_PROGRAMS)):
+        if not install_from_npm(folder, *packages):
+            lacking.append(f"{', '.join(packages)} (this script installs from npm once npm works)")
     if not lacking:
         return None
     advice = "Install them so that they are on PATH, then run make again."

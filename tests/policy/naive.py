@@ -30,6 +30,7 @@ class Thing(NamedTuple):
     protected: bool = False
     critical: bool = False
     hides: tuple = ()
+    confined: bool = False
 
 
 class Case(NamedTuple):
@@ -178,11 +179,11 @@ def _one_file(file, rules, tool, later_tags, case, asks):
         named = any(rule["decision"] == "ask" and tool["name"] in rule.get("tool", []) for rule in own)
         levels.append(HARD if named and (tool["preview"] or "production" not in tool["tags"]) else DENY)
     for part in _parts(case):
-        levels += [_by_mode(mode, tool, part), _one_part(rules, tool, mode, part, case)]
+        levels += [_by_mode(mode, tool, part), _one_part(file, rules, tool, mode, part, case)]
     return max(levels)
 
 
-def _one_part(rules, tool, mode, part, case):
+def _one_part(file, rules, tool, mode, part, case):
     def matches(rule):
         if _key(rule) is None:
             return True
@@ -201,8 +202,12 @@ def _one_part(rules, tool, mode, part, case):
         allows = [rule for rule in rules if rule["decision"] == "allow" and _names(rule, part)]
         if part.guarded and not any(part.patterns[0] in rule[part.kind] for rule in allows):
             return HARD
-        if part.kind == "opaque":
-            return HARD if any(_might_hide(rule, part) for rule in rules) else SOFT
+        if any(_might_hide(rule, part) for rule in rules):
+            return HARD
+        if part.confined and file.get("sandbox", {}).get("unasked"):
+            return ALLOW
+        if part.kind == "opaque" and not part.confined:
+            return SOFT
     by_default = tool["risk"] == "low" if part == "tool" else part.harmless
     by_auto = mode == "auto" and "traced" in case.facts and (part == "tool" or part.kind != "read")
     return ALLOW if "allow" in said or by_default or by_auto or "granted" in case.facts else SOFT

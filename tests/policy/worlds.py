@@ -84,6 +84,7 @@ def a_file(random):
         random,
         mode=(0.25, random.choice(MODES)),
         enforce=(0.1, False),
+        sandbox=(0.4, {"unasked": random.random() < 0.7}),
         agents=(0.2, agents),
         roles=(0.1, {"lead": tools(), "staff": tools()}),
         tenants=(0.1, {"north": tools()}),
@@ -110,6 +111,8 @@ def a_case(random):
     }
     things = random.sample(THINGS, random.choice([0, 1, 1, 2, 3]))
     things += [thing for thing in RARE_THINGS if random.random() < 0.03]
+    if random.random() < 0.25:
+        things = [thing._replace(confined=True) for thing in things]
     facts = _perhaps(
         random, stopped=(0.02, 1), granted=(0.15, 1), repeated=(0.05, 1), traced=(0.5, 1), untrusted=(0.15, 1)
     )
@@ -140,6 +143,7 @@ def decision(policy, case):
             protected=thing.protected,
             critical=thing.critical,
             hides=frozenset(thing.hides),
+            confined=thing.confined,
         )
         for thing in case.things
     )

@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Annotated, Any, Literal
 
-import re2
+import re2  # type: ignore[import-untyped]
 from pydantic import Field
 
 from toolsluice import footprint

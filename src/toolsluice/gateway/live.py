@@ -153,7 +153,8 @@ class Live:
         if not (servers or self._own):
             where = policy.paths[-1] if policy.paths else "a toolsluice.toml"
             raise GateError(
-                f"There is nothing to serve. Add [servers.NAME] to {where}, or end with: -- COMMAND"
+                f"There is nothing to serve. Add [servers.NAME] or builtin = true to {where}, "
+                "or end with: -- COMMAND"
             )
         if self._only is None:  # a replica is ready only once it has tried its servers
             return tuple(server._replace(lazy_start=False) for server in servers)

@@ -32,11 +32,19 @@ def conflict(changes: Sequence[Change]) -> str | None:
     return None
 
 
+def _still_needed(changes: Sequence[Change]) -> list[Change]:
+    """A folder that a parallel command has just made too is no conflict."""
+    return [
+        one for one in changes if one.before or not is_folder(one.after) or state_of(one.path) != one.after
+    ]
+
+
 def apply(workspace: str, changes: Sequence[Change], kept: str, mark: str) -> None:
     """All of them, and then the file `mark` exists in `kept`. ToolError means that none was made."""
     with _alone(workspace):
         _finish(workspace)
         try:
+            changes = _still_needed(changes)
             if path := conflict(changes):
                 raise ToolError(f"{path} has changed meanwhile, so no change was made.", retry=True)
             for change in changes:

@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from io import BufferedReader
 from typing import BinaryIO
 
 _NO_LINK = getattr(os, "O_NOFOLLOW", 0)
@@ -46,7 +47,7 @@ def status(path: str) -> os.stat_result | None:
         return None
 
 
-def opened(path: str) -> BinaryIO:
+def opened(path: str) -> BufferedReader:
     """A regular file, to read. A pipe or a device is refused without waiting for it."""
     with beside(path) as (folder, name):
         descriptor = os.open(

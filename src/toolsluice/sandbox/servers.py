@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from toolsluice.effects.effect import Effect, Site
 from toolsluice.effects.links import inside
@@ -11,10 +12,15 @@ from toolsluice.effects.protected import in_force, is_launcher
 from toolsluice.policy.model import Policy, Sandbox, Server
 from toolsluice.sandbox import bubblewrap
 from toolsluice.sandbox.view import view
+from toolsluice.store.keys import state_folder
 
 
-def command(server: Server, policy: Policy, private: tuple[str, ...]) -> tuple[str, ...]:
-    """The server's command, under bubblewrap. Raises GateError."""
+def confiner(policy: Policy, store_files: Iterable[str]) -> Callable[[Server], tuple[str, ...]]:
+    """What gives a server's command under bubblewrap, afresh for each start, or raises GateError."""
+    return partial(_command, policy, (state_folder(), *store_files))
+
+
+def _command(policy: Policy, private: tuple[str, ...], server: Server) -> tuple[str, ...]:
     workspace, settings = policy.workspace, policy.sandbox or Sandbox()
     bwrap = bubblewrap.executable(workspace)
     own = (*policy.paths, *map(os.path.realpath, policy.paths), *policy.command_files)
@@ -25,7 +31,7 @@ def command(server: Server, policy: Policy, private: tuple[str, ...]) -> tuple[s
         return bool(effect.protected or effect.guarded or policy.watches(effect))
 
     program = shutil.which(server.command[0])
-    seen = view(policy, workspace, private, withheld, [os.path.realpath(program)] if program else ())
+    seen = view(policy, workspace, private, withheld, (program, os.path.realpath(program)) if program else ())
     hidden = [path for path in seen.hidden if not os.path.islink(path)]
     words = bubblewrap.arguments(seen, settings, _mounts(site, seen.hidden), hidden)
     cwd = server.cwd if server.cwd and inside(server.cwd, workspace) else workspace

@@ -132,7 +132,8 @@ def _start(call: Call, id: str) -> Run:
     seen = view(policy, site.workspace, site.private_files, partial(withheld, call, site))
     settings = policy.sandbox._replace(timeout=min(policy.sandbox.timeout, call.arguments["timeout"] / 1000))
     run = runs.start(id, call.arguments["command"], seen, settings, partial(halted, call), keep=call.mutates)
-    run.save(call.store.key())
+    if call.mutates:
+        run.save(call.store.key())
     return run
 
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from toolsluice.effects.credentials import is_credential, is_credential_name
 from toolsluice.effects.effect import Effect
@@ -32,14 +32,12 @@ def view(
     workspace: str,
     private: Iterable[str],
     withheld: Callable[[str], bool],
-    more: Iterable[str] = (),
+    programs: Iterable[str] = (),
 ) -> View:
     """`withheld` is asked about each file that is a credential, or that a deny or ask rule names."""
     settings = policy.sandbox or Sandbox()
-    searched = [
-        path for path in (*settings.read, *more) if os.path.exists(path) and not inside(path, workspace)
-    ]
-    wanted = [*SYSTEM, *_toolchains(policy.home, workspace), *searched, *_repository(workspace)]
+    searched = [path for path in settings.read if os.path.exists(path) and not inside(path, workspace)]
+    wanted = [*SYSTEM, *_toolchains(policy.home, workspace, programs), *searched, *_repository(workspace)]
     wanted += [os.path.realpath("/etc/resolv.conf")] if settings.network else []
     shown = _outermost(path for path in wanted if os.path.lexists(path) and not inside(path, workspace))
     rules = [rule for layer in policy.layers if layer.enforce for rule in layer.rules if rule.enforce]
@@ -53,7 +51,7 @@ def view(
     ):
         searched += [start] if any(inside(start, path) for path in shown) else []
         searched += [path for path in shown if inside(path, start) and start != "/"]
-    patterns = tuple(rule.patterns for rule in rules if rule.patterns)
+    patterns: Any = tuple(rule.patterns for rule in rules if rule.patterns)
     hidden = [path for path in private if os.path.lexists(path) and not inside(workspace, path)]
     for root in (workspace, *_outermost(["/etc", *searched])):
         found = {root: False} | _survey(root, patterns, policy.home, os.getpid()).found()
@@ -69,6 +67,8 @@ def _chosen(found: dict[str, bool], workspace: str, withheld: Callable[[str], bo
             continue
         if stat.S_ISLNK(seen.st_mode) and not inside(path, workspace):
             continue  # nothing can be mounted on it, and its target is judged where it lies
+        if inside(path, "/etc") and not (os.access(path, os.R_OK) or os.access(path, os.X_OK)):
+            continue  # spares a mount
         if found[path] or _is_closed(path, seen.st_mode) or withheld(path):
             yield (last := path)
 
@@ -106,9 +106,9 @@ def _start(pattern: str, home: str, workspace: str) -> str:
     return resolve("/".join(names[:fixed]) + "/" * bool(fixed), workspace)
 
 
-def _toolchains(home: str, workspace: str) -> Iterator[str]:
+def _toolchains(home: str, workspace: str, programs: Iterable[str]) -> Iterator[str]:
     """The folders on PATH, and their libraries. Not all of a prefix: `~/.cargo` also holds a token."""
-    for folder in (*os.get_exec_path(), f"{sys.base_prefix}/bin"):
+    for folder in (*os.get_exec_path(), f"{sys.base_prefix}/bin", *map(os.path.dirname, programs)):
         if (
             os.path.isabs(folder)
             and not inside(os.path.normpath(folder), workspace)
