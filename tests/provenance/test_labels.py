@@ -75,3 +75,10 @@ def test_only_the_labelled_field_is_trusted(tmp_path, lookup):
         "allow",
         "ask",
     ]
+
+
+def test_json_text_too_deep_for_its_labels_fails_safe(tmp_path):
+    lookup = upstream({"content": [{"type": "text", "text": "[" * 700 + "]" * 700}]})
+    session = load(tmp_path, '[tools.people]\ntrusted = "email"\n' + allow(tool="send"), lookup).session()
+    assert session.call("people", {"query": "Lin"}).ok
+    assert session.check("send", {"to": RECORD.name}).hard

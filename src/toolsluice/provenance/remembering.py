@@ -162,7 +162,11 @@ def lesson(call: Call, result: Result) -> Lesson | None:
         found = Lesson(call, result.content, NO_LABELS)
     else:
         labels = call.tool.labels if call.stage >= RESOLVED and not result.dry_run else NO_LABELS
-        found = Lesson(call, result.shown, labels)
+        try:
+            found = Lesson(call, result.shown, labels)
+        except RecursionError:  # JSON inside a text, nested too deeply for its labels to be applied
+            found = Lesson(call, result.shown, NO_LABELS)
+            found.sightings[m.INCOMPLETE] = Sighting(0)
     return found if found.sightings or found.is_private else None
 
 

@@ -16,6 +16,7 @@ Role: TypeAlias = Literal[
 ]
 
 _ORDERS = ("shell", "sql", "read_path", "write_path")
+_SYSTEM_FOLDERS = ("/etc/", "/private/etc/", "/usr/")
 _TIME = r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d)?(?:Z|[+-]\d\d:\d\d)?)?|\d\d:\d\d"
 
 
@@ -39,13 +40,13 @@ def destinations(call: Call) -> Iterator[Value]:
         if effect.kind == "recipient":
             kin = tuple(map(spotting.value_key, effect.spellings))
             yield Value("recipient", "", effect.target, (spotting.value_key(effect.target),), effect, kin)
-        elif effect.kind == "host":
+        elif effect.kind == "host" and not effect.target.startswith("("):  # "(web search)" is no place
             host = spotting.link_keys(effect.target)[1]
             for field, url, keys in links.get(host, ()):
                 yield Value("url", field, url, keys, effect, _parents(host))
             if host not in links:
                 yield Value("host", "", effect.target, (host,), effect, _parents(host))
-        elif effect.kind == "write" and not f"{effect.target}/".startswith(f"{call.core.policy.workspace}/"):
+        elif effect.kind == "write" and _is_elsewhere(call, effect):
             kin = tuple(map(spotting.path_key, effect.spellings))
             yield Value("path", "", effect.target, (spotting.path_key(effect.target),), effect, kin)
     for field in call.tool.labels.targets:
@@ -78,6 +79,13 @@ def required(call: Call) -> Iterator[Value]:
         for text in _scalars(call.validated.arguments, field):
             amount = call.tool.kinds.get(field) == "amount" and spotting.amount_key(text)
             yield Value("target", field, text, (amount,) if amount else spotting.whole_keys(text)[:1])
+
+
+def _is_elsewhere(call: Call, write: Effect) -> bool:
+    if write.harmless or f"{write.target}/".startswith(f"{call.core.policy.workspace}/"):
+        return False
+    # A coding agent edits whatever its searches find. What a planted order wants changed is a setting.
+    return not call.tool.effects_only or "/." in write.target or write.target.startswith(_SYSTEM_FOLDERS)
 
 
 def _inside(field: str, text: str) -> Iterator[Value]:
