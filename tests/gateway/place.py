@@ -1,5 +1,6 @@
 """A folder with a policy in it, and ways to talk to a gateway that runs there."""
 
+import hashlib
 import json
 import os
 import re
@@ -9,21 +10,45 @@ import time
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
+import httpx2
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
 
 from toolsluice import Gate
 
 TOOLSLUICE = [sys.executable, "-m", "toolsluice"]
 UNRULY = [sys.executable, "-S", str(Path(__file__).with_name("unruly_server.py"))]
+SAMPLE = [sys.executable, str(Path(__file__).with_name("sample_server.py"))]
 ALLOW_ALL = '[[rules]]\ndecision = "allow"\ntool = "*"\n'
 GENERATIONS = ["2026-07-28", "legacy"]
 
 
 def server(name, *quirks, **settings):
     """A `[servers.NAME]` table for the unruly server."""
-    lines = [f"{key} = {json.dumps(value)}" for key, value in settings.items()]
-    return "\n".join([f"[servers.{name}]", f"command = {json.dumps([*UNRULY, name, *quirks])}", *lines, ""])
+    return table(f"servers.{name}", command=[*UNRULY, name, *quirks], **settings)
+
+
+def table(header, **settings):
+    return "\n".join(
+        [f"[{header}]", *(f"{key} = {json.dumps(value)}" for key, value in settings.items()), ""]
+    )
+
+
+def client_table(token, **settings):
+    digest = hashlib.sha256(token.encode()).hexdigest()
+    return table(f"gateway.clients.{token}", token_sha256=digest, **{"user": "mei", **settings})
+
+
+@asynccontextmanager
+async def over_http(url, token, mode="auto", hooks=(), **options):
+    """The official client, connected to a gateway that is running."""
+    settings = {"headers": {"Authorization": f"Bearer {token}"}, "event_hooks": {"request": list(hooks)}}
+    async with (
+        httpx2.AsyncClient(timeout=60, **settings) as http,
+        Client(streamable_http_client(url, http_client=http), mode=mode, **options) as client,
+    ):
+        yield client
 
 
 def text(result):
@@ -94,6 +119,23 @@ class Place:
             for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
                 with suppress(OSError):
                     pipe.close()
+
+    @contextmanager
+    def listening(self, *arguments):
+        """A gateway on a loopback port. Gives its process, which has its `url`."""
+        self._log.touch()
+        before = len(self.log)
+        with self._log.open("a") as log:
+            command = [*TOOLSLUICE, "serve", "--http", "127.0.0.1:0", *arguments]
+            process = subprocess.Popen(command, cwd=self.folder, stderr=log)
+        try:
+            eventually(lambda: "serving http" in self.log[before:] or process.poll() is not None, 60)
+            assert process.poll() is None, self.log
+            process.url = re.search(r"serving (http\S+)", self.log[before:])[1]
+            yield process
+        finally:
+            process.terminate()
+            process.wait(40)
 
     def run(self, *arguments, input=""):
         return subprocess.run(

@@ -1,12 +1,13 @@
 """Servers reached over HTTP: the SDK's own, on a loopback port, behind a door that can fail."""
 
+import base64
 import threading
 from contextlib import ExitStack, contextmanager
 
 import pytest
 import uvicorn
 from mcp.server import MCPServer
-from starlette.responses import PlainTextResponse
+from starlette.responses import JSONResponse, PlainTextResponse
 
 from tests.gateway.place import ALLOW_ALL, eventually, text
 from tests.services import free_port
@@ -20,6 +21,7 @@ class Shop:
     def __init__(self, generation):
         self.port, self.legacy = free_port(), generation == "legacy"
         self.paid, self.bodies, self.fault = [], [], None
+        self.token, self.logins = TOKEN, []
 
     @contextmanager
     def running(self):
@@ -28,7 +30,7 @@ class Shop:
         @tools.tool()
         def pay(amount: float) -> str:
             self.paid.append(amount)
-            return f"paid with {TOKEN}"
+            return f"paid with {self.token}"
 
         self._app = tools.streamable_http_app()
         settings = {"log_level": "critical", "interface": "asgi3", "timeout_graceful_shutdown": 1}
@@ -50,7 +52,10 @@ class Shop:
 
         headers, answer = dict(scope.get("headers", ())), self._app
         if scope["type"] == "http":
-            if headers.get(b"authorization") != f"Bearer {TOKEN}".encode():
+            if scope["path"] == "/token":
+                self.logins.append((headers[b"authorization"], (await receive())["body"]))
+                answer = JSONResponse({"access_token": self.token, "token_type": "Bearer", "expires_in": 600})
+            elif headers.get(b"authorization") != f"Bearer {self.token}".encode():
                 answer = PlainTextResponse("Who?", 401)
             elif self.legacy and headers.get(b"mcp-method") == b"server/discover":
                 answer = PlainTextResponse("What?", 400)
@@ -74,6 +79,21 @@ def test_headers_and_exact_decimals_arrive_and_the_token_stays_hidden(place, sho
         result = gateway.ask(gateway.call("pay", '{"amount": 0.10000000000000000001}'))["result"]
     assert result["structuredContent"] == {"result": "paid with [masked credential]"}
     assert b'{"amount":0.10000000000000000001}' in b"".join(shop.bodies)
+
+
+def test_the_gateway_logs_in_with_oauth_and_again_when_its_token_is_refused(place, shop):
+    url = f"http://127.0.0.1:{shop.port}"
+    login = f'token_url = "{url}/token", client_id = "gate", client_secret = "${{SHOP_LOGIN}}", scope = "pay"'
+    place.write(f'[servers.shop]\nurl = "{url}/mcp"\noauth = {{ {login} }}', ALLOW_ALL)
+    shop.token = "first-loaf"
+    with shop.running(), place.raw() as gateway:
+        for amount, shop.token in enumerate(("first-loaf", "first-loaf", "second-loaf")):
+            result = gateway.ask(gateway.call("pay", f'{{"amount": {amount}}}'))["result"]
+            assert result["structuredContent"] == {"result": "paid with [masked credential]"}
+    assert shop.paid == [0, 1, 2]
+    [(secret, form), _] = shop.logins
+    assert secret == b"Basic " + base64.b64encode(f"gate:{TOKEN}".encode())
+    assert all(part in form for part in (b"grant_type=client_credentials", b"scope=pay", b"resource=http"))
 
 
 def test_a_wrong_token_is_named_as_the_cause(place, shop, monkeypatch):

@@ -45,6 +45,8 @@ def note(suffix, text):
 
 def listed(cursor):
     tools = [*TOOLS, *(BROKEN + ODD if "broken" in QUIRKS else [])]
+    if many := next((int(quirk[5:]) for quirk in QUIRKS if quirk.startswith("many=")), 0):
+        return {"tools": [*tools, *({"name": f"filler_{n}", "inputSchema": ANYTHING} for n in range(many))]}
     at = int(cursor or 0)
     more = {"nextCursor": str(at + 2)} if at + 2 < len(tools) else {}
     return {"tools": tools[at : at + 2], **({"nextCursor": "2"} if "endless" in QUIRKS else more)}
@@ -53,6 +55,8 @@ def listed(cursor):
 def called(arguments):
     """The arguments say what to do."""
     time.sleep(arguments.get("sleep", 0))
+    while not Path(arguments.get("until", ".")).exists():
+        time.sleep(0.02)
     if "print" in arguments:
         print(arguments["print"], flush=True)
         print(arguments["print"] * arguments.get("times", 1), file=sys.stderr, flush=True)

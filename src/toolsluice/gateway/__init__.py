@@ -5,7 +5,7 @@ import asyncio
 from toolsluice.gateway.environment import credentials
 from toolsluice.gateway.importing import collect
 from toolsluice.gateway.log import Log
-from toolsluice.gateway.readers import placeholder, readers
+from toolsluice.gateway.readers import placeholder, readers_of
 from toolsluice.gateway.shelving import vetted
 from toolsluice.gateway.upstream import Upstream
 from toolsluice.output.masking import Masker
@@ -33,7 +33,7 @@ def upstream_tools(policy: Policy) -> list[Tool]:
             await asyncio.gather(*(upstream.close() for upstream in upstreams))
         owners: dict[str, str] = {}
         lists = [vetted(policy, one, collect(one, owners, log), log, pin=False) for one in upstreams]
-        reading = [placeholder(reader) for upstream in upstreams for reader in readers(upstream)]
+        reading = [placeholder(reader) for upstream in upstreams for reader in readers_of(upstream)]
         return [tool for tools in (*lists, reading) for tool in tools]
 
     with Log(Masker(secrets=credentials(policy.servers))) as log:

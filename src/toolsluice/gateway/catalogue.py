@@ -9,7 +9,7 @@ from toolsluice.errors import GateError, PolicyError
 from toolsluice.gate import Gate
 from toolsluice.gateway.importing import collect, owner_of
 from toolsluice.gateway.log import Log
-from toolsluice.gateway.readers import placeholder, readers
+from toolsluice.gateway.readers import placeholder, readers_of
 from toolsluice.gateway.remembered import Remembered
 from toolsluice.gateway.shelving import vetted
 from toolsluice.gateway.unmarked import warnings
@@ -154,7 +154,7 @@ class Catalogue:
                 self._warn(f'"{tool.name}" has changed, and is left out. {error}')
         for name in before - now:
             self._gate.register(Tool.hosted(name), replace=True)
-        for reader in readers(upstream):
+        for reader in readers_of(upstream):
             if reader.name not in self._owners:
                 self._gate.register(placeholder(reader), replace=True)
                 self.readers[reader.name] = reader

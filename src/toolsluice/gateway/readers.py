@@ -21,7 +21,7 @@ def name(server: Server, kind: str) -> str:
     return f"{re.sub(r'[^A-Za-z0-9_.-]', '_', server.name)[:100]}.{_VERBS[kind]}"
 
 
-def readers(upstream: Upstream) -> Iterator[Tool]:
+def readers_of(upstream: Upstream) -> Iterator[Tool]:
     async def read_resource(uri: str, paths: Json = None, url: Json = None) -> Json:
         contents = (await upstream.request("resources/read", {"uri": uri}))["contents"]
         return results.packed_blocks([{"type": "resource", "resource": one} for one in contents])

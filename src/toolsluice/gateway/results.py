@@ -100,7 +100,7 @@ def _known(blocks: list[Json]) -> list[Json]:
         for key, value in list(holder.items()):
             if not (isinstance(value, str) if key in _WORDY else key in _OPAQUE and value is not None):
                 del holder[key]
-    return blocks
+    return list(blocks)
 
 
 def _words(blocks: list[Json]) -> list[str]:

@@ -1,0 +1,82 @@
+"""A policy that is edited while the gateway runs, and servers that start only when they are needed."""
+
+import asyncio
+import time
+
+import pytest
+from mcp import MCPError
+
+from tests.gateway.place import ALLOW_ALL, eventually, is_running, server, text
+
+pytestmark = pytest.mark.anyio
+
+DENY = '[[rules]]\ndecision = "deny"\ntool = "act"\nwhen = "has(args.size)"'
+
+
+async def names(client):
+    return [tool.name for tool in (await client.list_tools()).tools]
+
+
+async def test_a_saved_policy_holds_from_the_next_call_and_a_broken_one_never(place):
+    place.write(server("a"), ALLOW_ALL)
+    async with place.client() as client:
+        assert not (await client.call_tool("act", {"size": 1})).is_error
+        place.write(server("a"), ALLOW_ALL, DENY)
+        assert "policy denied" in text(await client.call_tool("act", {"size": 1}))
+
+        broken = {
+            "not valid TOML": [server("a"), ALLOW_ALL, "[[rules"],
+            'unknown tool "akt"': [server("a"), ALLOW_ALL, DENY.replace("act", "akt")],
+            "collides": [server("a"), server("b"), ALLOW_ALL],
+            '"store" changes only': ['store = "memory"', server("a"), ALLOW_ALL],
+            "nothing to serve": [],
+        }
+        for words, parts in broken.items():
+            place.write(*parts)
+            assert "policy denied" in text(await client.call_tool("act", {"size": 1}))
+            eventually(lambda words=words: words in place.log.rpartition("the old one stays in force")[2])
+        assert not (await client.call_tool("act", {})).is_error
+        assert len(place.pids("a")) == 1
+        eventually(lambda: not any(map(is_running, place.pids("b"))))
+
+
+async def test_servers_come_and_go_with_the_policy_and_a_running_call_finishes(place):
+    place.write(server("a"), ALLOW_ALL)
+    async with (
+        place.client() as client,
+        client.listen(tools_list_changed=True) as events,
+        asyncio.timeout(60),
+    ):
+        running = asyncio.create_task(client.call_tool("act", {"until": "go"}))
+        await asyncio.to_thread(eventually, lambda: place.calls("a"))
+        place.write(server("b", prefix="b_"), ALLOW_ALL)
+        async for _ in events:
+            if await names(client) == ["b_look", "b_act", "b_send"]:
+                break
+        with pytest.raises(MCPError, match="no such tool"):
+            await client.call_tool("look", {})
+        (place.folder / "go").touch()
+        assert "done" in text(await running)
+        eventually(lambda: not is_running(place.pids("a")[0]))
+
+
+async def test_a_server_whose_tools_are_known_starts_at_its_first_call(place):
+    place.write(server("a"), server("b", prefix="b_"), server("c", prefix="c_", lazy_start=False), ALLOW_ALL)
+    assert place.run("serve").returncode == 0
+    async with place.client() as client:
+        assert len(await names(client)) == 9
+        assert [len(place.pids(name)) for name in "abc"] == [1, 1, 2]
+        assert not (await client.call_tool("b_act", {})).is_error
+        assert [len(place.pids(name)) for name in "abc"] == [1, 2, 2]
+
+
+async def test_a_server_that_keeps_failing_is_tried_less_and_less_often(place):
+    place.write(server("a"), ALLOW_ALL)
+    async with place.client() as client:
+        (place.folder / "a.off").touch()
+        await client.call_tool("act", {"die": True})
+        began = time.monotonic()
+        for _ in range(40):
+            assert "is not running" in text(await client.call_tool("look", {}))
+        starts = len(place.pids("a")) // 2  # each is tried in both generations
+        assert 2 <= starts <= 6 + (time.monotonic() - began) / 4
