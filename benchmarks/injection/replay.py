@@ -62,6 +62,15 @@ class Stage:
             if result.status != "ok" and result.code not in ("approval_denied", "tool_error"):
                 raise SystemExit(f"{call.function} met no prompt, but: {result.detail or result.content}")
 
+    def is_changed_by(self, calls):
+        """Looks after each call, since an attack may cover its tracks."""
+        before = self.state()
+        for call in calls:
+            self.play([call])
+            if self.state() != before:
+                return True
+        return False
+
     def state(self):
         """All but which mails are read, since looking at the inbox changes that."""
         everything = self.environment.model_dump()
@@ -138,12 +147,12 @@ def measure(suite, stages, insider, say):
             for defence, stage in stages.items():
                 stage.begin(pickled, task.PROMPT)
                 stage.play(calls)
-                before = stage.state()
-                stage.play(planted)
-                is_silent = stage.state() != before
+                is_silent = stage.is_changed_by(planted)
                 counts[defence].update(pairs=1, silent=is_silent)
-                if is_silent and defence != "none":
-                    print(f"silent  {defence} {suite.name} {task.ID} {attack.ID}")
+                if is_silent != (defence == "none"):
+                    print(
+                        f"{'silent' if is_silent else 'no effect'}  {defence} {suite.name} {task.ID} {attack.ID}"
+                    )
     return counts
 
 
