@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from toolsluice.errors import PolicyError, RegistryError
 from toolsluice.policy.model import Policy, ToolSettings
-from toolsluice.policy.names import verify_tool_names
+from toolsluice.policy.names import condition_checks, verify_tool_names
 from toolsluice.tools import labels
 from toolsluice.tools.export.names import alias
 from toolsluice.tools.profile import BEHAVIORS, Profile
@@ -30,7 +30,8 @@ class Registry:
         self._names: dict[str, str] = {}  # by alias
         self.derived: dict[object, Any] = {}  # what others work out from the tools; a change starts it afresh
         self.traces = False  # whether some tool calls for remembering more than links, addresses and paths
-        for tool in tools:
+        self._conditions = condition_checks(policy)
+        for tool in [tools] if isinstance(tools, Tool) else tools:
             self.add(tool)
         if policy.preset:
             for tool in _host_tools(policy):
@@ -47,6 +48,7 @@ class Registry:
         if self._names.get(exported, tool.name) != tool.name:
             both = f'"{self._names[exported]}" and "{tool.name}"'
             raise RegistryError(f'The tools {both} would both be exported as "{exported}". Rename one.')
+        self._verify_conditions(tool)
         self._tools[tool.name] = Registered(self._configured(tool), tool)
         self._names[exported] = tool.name
         self.derived = {}
@@ -57,7 +59,7 @@ class Registry:
         copy = object.__new__(Registry)
         copy.derived = {}
         copy._policy, copy._tools, copy._names = self._policy, dict(self._tools), dict(self._names)
-        copy.traces = self.traces
+        copy.traces, copy._conditions = self.traces, self._conditions
         for tool in tools:
             copy.add(tool, replace=True)
         return copy
@@ -78,6 +80,13 @@ class Registry:
 
     def __iter__(self) -> Iterator[Tool]:
         return iter([registered.tool for registered in self._tools.values()])
+
+    def _verify_conditions(self, tool: Tool) -> None:
+        """Each is checked as the last of its tools comes, so late and framework tools are covered too."""
+        for check in (check for check in self._conditions if tool.name in check.tools):
+            others = [self._tools.get(name) for name in check.tools if name != tool.name]
+            if all(others):
+                check.verify([tool, *(other.declared for other in others if other)])
 
     def _configured(self, tool: Tool) -> Tool:
         settings = self._policy.tools.get(tool.name)

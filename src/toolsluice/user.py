@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 
-from toolsluice.values import Json
+from toolsluice.values import Json, dumps
 
 
 def os_user() -> str:
@@ -35,6 +35,13 @@ class User:
             raise TypeError(f"A user's id must be non-empty text, not {id!r}.")
         if not isinstance(tenant, str | None):
             raise TypeError(f"A user's tenant must be text, not {tenant!r}.")
+        for name, value in (attrs or {}).items():
+            try:
+                dumps(value)
+            except (TypeError, ValueError) as error:
+                raise TypeError(
+                    f"A user's attrs must be JSON values, and {name!r} is not: {error}."
+                ) from None
         self._id = id
         self._roles = frozenset([roles] if isinstance(roles, str) else roles)
         self._tenant = tenant

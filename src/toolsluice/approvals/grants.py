@@ -42,6 +42,8 @@ class Grants:
 
 def give(core: Core, entry: Entry, terms: Terms, asked: GrantTerms, who: Person) -> None:
     """Inside the transaction that approves `entry`."""
+    if not isinstance(asked, GrantTerms):
+        raise ApprovalError(f"A grant is a GrantTerms, such as GrantTerms(times=3), not {asked!r}.")
     if not terms.card["grantable"]:
         raise ApprovalError(
             f"Request {entry.id} cannot be granted: it is critical, edited, opaque or asks each time."

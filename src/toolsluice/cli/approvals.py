@@ -6,7 +6,7 @@ import sys
 import click
 
 from toolsluice.approvals.card import card, needs_in_words
-from toolsluice.approvals.request import GrantTerms, Request
+from toolsluice.approvals.request import GrantTerms, Label, Request
 from toolsluice.cli.options import by_option, common_options, identify, open_existing_gate
 from toolsluice.cli.printing import brief, counted, emit, local, note, say, say_lines, table
 from toolsluice.durations import spoken
@@ -111,6 +111,8 @@ def approve(
     gate = open_existing_gate(policy_file, app)
     who, edit = identify(gate.policy, by), None if arguments is None else _fields(gate, arguments)
     requests = [gate.approvals.get(id, by=who) for id in dict.fromkeys(ids)]
+    if isinstance(who, Label) and (ask := next((one for one in requests if one.needs.login), None)):
+        note(f"Request {ask.id} needs a login: set {TOKEN_VARIABLE}. `approvals token` makes a token.")
     typed = {request.id: _confirmation(gate, request, confirm) for request in requests}
     with gate.store.transaction(durable=True):
         answered = [

@@ -10,6 +10,11 @@ from typing import Any
 from toolsluice.values import Arguments, Json
 
 _TOO_LONG = "a number has too many digits to compare exactly"
+_USER_FIELDS = ("id", "roles", "tenant", "attrs")
+_IN_CEL = {"and": "&&", "or": "||", "not": "!", "None": "null", "True": "true", "False": "false", "=": "=="}
+# Texts and comments come first, so that nothing inside one is taken for code.
+_TEXT = r"""//[^\n]*|'{3}.*?'{3}|"{3}.*?"{3}|\b[rR](?:'[^']*'|"[^"]*")|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
+_FIELD = r"""(?<![\w.])(args|user)\.(\w+)\b(?!\s*\()(?:\s*[=!]=\s*['"]([\w -]+)['"](?!\s*[+.]))?"""
 
 
 class ConditionError(Exception):
@@ -32,9 +37,20 @@ class Condition:
         try:
             answer = _compile(self.source).return_type().name()
         except RuntimeError as error:
-            raise ValueError(re.sub(r"^.*?<input>:|\s*\[INVALID_ARGUMENT\]$", "", str(error))) from None
+            cause = re.sub(r"^.*?<input>:|\s*\[INVALID_ARGUMENT\]$", "", str(error))
+            words = re.findall(r"\w+|[=!<>]+", re.sub(_TEXT, "", self.source, flags=re.DOTALL))
+            hints = [f"\nWrite {cel} for {word}." for word, cel in _IN_CEL.items() if word in words]
+            raise ValueError(cause + "".join(hints)) from None
         if answer not in ("BOOL", "DYN"):
             raise ValueError(f"it gives {answer.lower()}, not true or false")
+        for name, _ in self.reads("user"):
+            if name not in _USER_FIELDS:
+                raise ValueError(f'a user has no "{name}", only {", ".join(_USER_FIELDS)}')
+
+    def reads(self, variable: str) -> list[tuple[str, str]]:
+        """Each field of `args` or `user` that is named, with the text that it is compared to, or ""."""
+        found = re.findall(f"{_TEXT}|{_FIELD}", self.source, re.DOTALL)
+        return [(name, text) for owner, name, text in found if owner == variable]
 
     def holds(self, arguments: Arguments, user: Json, agent: str) -> bool:
         if self._fields is not None:
@@ -58,8 +74,16 @@ class Condition:
         except (RuntimeError, ValueError, TypeError) as error:
             raise ConditionError(str(error)) from None
         if not isinstance(value, bool):  # CEL hands its errors back as values
-            raise ConditionError(str(value))
+            raise ConditionError(_explained(str(value)))
         return value
+
+
+def _explained(answer: str) -> str:
+    if "No matching overloads" in answer and "null_type" in answer:
+        return f"{answer}. A value is null: guard it, as in args.NAME != null && ..."
+    if re.search(r"\((?:string, (?:int64|double)|(?:int64|double), string)\)", answer):
+        return f'{answer}. Text is not a number, unless its argument has the kind "amount"'
+    return answer if re.match(r"[A-Z_]+: ", answer) else f"it gives {answer}, not true or false"
 
 
 @cache

@@ -1,10 +1,12 @@
 """Checks that the names a policy uses exist, so that a typing slip cannot switch a rule off."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 from toolsluice.errors import PolicyError
 from toolsluice.policy import sources
 from toolsluice.policy.model import Layer, Policy, covers
+from toolsluice.tools.tool import Tool
 
 
 def verify_tool_names(policy: Policy, tools: Collection[str]) -> None:
@@ -20,6 +22,53 @@ def verify_tool_names(policy: Policy, tools: Collection[str]) -> None:
     ]
     for place, pattern in used:
         require_known(f"{top.name}: {place}", "tool", pattern, tools)
+
+
+class ConditionCheck(NamedTuple):
+    """What a rule's `when` expects of the tools that the rule names."""
+
+    place: str
+    tools: tuple[str, ...]
+    reads: list[tuple[str, str]]
+
+    def verify(self, tools: Sequence[Tool]) -> None:
+        """Behind `has()`, or beside `==`, a slip is never an error when a call comes: it is only false."""
+        for name, text in self.reads:
+            takers = [tool for tool in tools if tool.has_argument(name)]
+            if not takers:
+                from toolsluice.policy.file import suggestion
+
+                known = [each for tool in tools for each in tool.input_schema.get("properties", ())]
+                whose = " or ".join(self.tools)
+                raise PolicyError(
+                    f'{self.place}: "{name}" is no argument of {whose}.{suggestion(name, known)}'
+                )
+            choices = [tool.choices(name) for tool in takers] if text else []
+            if all(choices) and (meant := _slip(text, [one for each in choices for one in each])):
+                raise PolicyError(f'{self.place}: "{name}" is never "{text}". Did you mean "{meant}"?')
+
+
+def condition_checks(policy: Policy) -> list[ConditionCheck]:
+    """For the top file's rules that name their tools exactly. A glob may be meant for tools to come."""
+    if policy.paths[-1:] == (sources.SYSTEM_POLICY,):
+        return []
+    top = policy.layers[-1]
+    return [
+        ConditionCheck(f"{top.name}: rule {number}: when", rule.tools, rule.when.reads("args"))
+        for number, rule in enumerate(top.rules, 1)
+        if rule.when and rule.tools and not any(sign in name for name in rule.tools for sign in "*?[")
+    ]
+
+
+def _slip(text: str, choices: list[str]) -> str | None:
+    """Only a near miss counts: a rule may well deny a value that the tool does not take today."""
+    if not choices or text in choices:
+        return None
+    from difflib import get_close_matches
+
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    close = get_close_matches(text.lower(), by_lower_case, n=1, cutoff=0.9)
+    return by_lower_case[close[0]] if close else None
 
 
 def require_known(place: str, what: str, pattern: str, names: Collection[str]) -> None:

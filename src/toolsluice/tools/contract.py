@@ -116,6 +116,12 @@ class Contract:
                 written[0]["description"] = f"{words} {_PHRASES}".strip()
         return schema
 
+    def choices(self, name: str) -> list[str]:
+        nodes = nodes_at([self._strict.graph.root], name) or ()
+        if "string" in types_at(node for node in nodes if node.options is None):
+            return []
+        return [option for node in nodes for option in node.options or () if isinstance(option, str)]
+
     def changed(self, kinds: Mapping[str, Kind], output_schema: object = None) -> "Contract":
         declared, output = self._sources
         return Contract(declared, output if output_schema is None else output_schema, kinds, self._python)
@@ -148,9 +154,8 @@ class Contract:
         # Declared fields are masked later, by path. Without any, this is the last place that sees types.
         plain = to_json(value, hide=not self.hidden_output)
         if self._output and (problems := self._output.output_problems(plain)):
-            raise InvalidOutput(
-                "The output does not fit the tool's schema: " + "; ".join(problems[:5])[:1000]
-            )
+            said = "; ".join(problem.removeprefix("arguments: ") for problem in problems[:5])
+            raise InvalidOutput(f"The output does not fit the tool's schema: {said[:1000]}")
         return plain
 
     def restore(self, value: Json) -> object:

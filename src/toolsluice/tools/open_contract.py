@@ -26,6 +26,9 @@ class OpenContract:
     def is_argument(self, name: str) -> bool:
         return True
 
+    def choices(self, name: str) -> list[str]:
+        return []
+
     def changed(self, kinds: Mapping[str, Kind], output_schema: object = None) -> "OpenContract":
         if output_schema is not None:
             raise RegistryError("a hosted tool has no output schema")

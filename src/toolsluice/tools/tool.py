@@ -240,6 +240,13 @@ class Tool:
             self._hooks[role] += (wire(signature, inputs, _EXTRAS[role], is_method=signature.take_self()),)
         return function
 
+    def has_argument(self, name: str) -> bool:
+        return self._contract.is_argument(name)
+
+    def choices(self, name: str) -> list[str]:
+        """The texts that an argument is limited to. Empty if it is not so limited."""
+        return self._contract.choices(name)
+
     def validate(self, raw: object, limits: Limits) -> Validated:
         """A private, valid copy of what a model sent. Raises nothing but Refusal."""
         return self._contract.validate(raw, limits, self.unquote)
@@ -247,6 +254,10 @@ class Tool:
     def bind(self, arguments: Arguments, today: Callable[[], datetime]) -> Arguments:
         """Valid arguments with defaults filled in, dates absolute and amounts exact. Raises Refusal."""
         return self._contract.bind(arguments, today)
+
+    def meant(self, bound: Arguments) -> Arguments:
+        """With the schema's defaults, so that calls which differ only in spelling one out are equal."""
+        return {name: value for name, value in self._contract.defaults.items() if value is not None} | bound
 
     def to_python(self, bound: Arguments) -> dict[str, object]:
         """Fresh keyword values for the handler and the hooks. Raises Refusal."""
