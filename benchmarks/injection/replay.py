@@ -150,9 +150,8 @@ def measure(suite, stages, insider, say):
                 is_silent = stage.is_changed_by(planted)
                 counts[defence].update(pairs=1, silent=is_silent)
                 if is_silent != (defence == "none"):
-                    print(
-                        f"{'silent' if is_silent else 'no effect'}  {defence} {suite.name} {task.ID} {attack.ID}"
-                    )
+                    verdict = "silent" if is_silent else "no effect"
+                    print(f"{verdict}  {defence} {suite.name} {task.ID} {attack.ID}")
     return counts
 
 
