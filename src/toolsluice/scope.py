@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 from toolsluice.clock import Clock
 from toolsluice.execution.leases import Leases
 from toolsluice.output.masking import Masker
-from toolsluice.policy.model import Policy
+from toolsluice.policy.model import MODES, Policy
+from toolsluice.policy.sources import lock_beside
 from toolsluice.policy.standing import Principal, Standing, standing
 from toolsluice.registry import Registered, Registry
 from toolsluice.store.keys import state_folder
@@ -43,7 +44,7 @@ class Core(NamedTuple):
     private: tuple[str, ...] = ()
 
     def own_files(self) -> tuple[str, ...]:
-        paths = self.policy.paths
+        paths = (*self.policy.paths, *map(lock_beside, self.policy.paths[-1:]))
         return (*paths, *map(os.path.realpath, paths), *self.policy.command_files)
 
     def private_files(self) -> tuple[str, ...]:
@@ -62,6 +63,11 @@ class Scope:
         self._principal = Principal(record.agents, user, record.mode)
         self._standings: dict[str, tuple[Registered, Standing]] = {}
 
+    @property
+    def audience(self) -> object:
+        """Equal for sessions that have the same tools available."""
+        return self.record.agents, self.record.mode, self.user and (self.user.roles, self.user.tenant)
+
     def find(self, name: object) -> tuple[Tool, Standing] | None:
         """The tool of that name, and how this session stands to it."""
         registered = self.core.registry.get(name) if isinstance(name, str) else None
@@ -79,3 +85,27 @@ class Scope:
         for tool in self.core.registry:
             if tool.handler and (found := self.find(tool.name)) and not found[1].barred:
                 yield tool
+
+
+def narrowed(core: Core, record: SessionRecord) -> SessionRecord:
+    """A child is held to its ancestors' modes and dry runs as they are now."""
+    ancestor: SessionRecord | None = record
+    while ancestor and ancestor.parent and (ancestor := core.store.sessions.get(ancestor.parent)):
+        mode = record.mode and max(record.mode, ancestor.mode or "default", key=MODES.index)
+        record = record._replace(
+            mode=mode or ancestor.mode,
+            dry_run=record.dry_run or ancestor.dry_run,
+            timezone=record.timezone or ancestor.timezone,
+        )
+    return record
+
+
+def tightened(scope: Scope) -> Scope | None:
+    """The scope as it is now, if it or an ancestor has since been given a stricter mode or a dry run."""
+    core, held = scope.core, scope.record
+    now = narrowed(core, core.store.sessions.get(held.id) or held)
+    mode = held.mode
+    if now.mode and MODES.index(now.mode) > MODES.index(held.mode or MODES[0]):
+        mode = now.mode
+    record = held._replace(mode=mode, dry_run=held.dry_run or now.dry_run)
+    return None if record == held else Scope(core, record, scope.user, scope.inject)

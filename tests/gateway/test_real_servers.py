@@ -132,6 +132,7 @@ async def test_an_image_from_the_file_server_arrives_whole(place, files, mode):
 
 
 def test_forgotten_kinds_are_reported_with_lines_that_end_the_warnings(place, files):
+    files = ["env", *files]  # not recognised, so it gets no shipped kinds
     policy = [f"[servers.files]\ncommand = {json.dumps(files)}\ntrust_hints = true"]
     policy.append('[[rules]]\ndecision = "deny"\nread = ".env"')
     place.write(*policy)

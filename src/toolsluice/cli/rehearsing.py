@@ -58,7 +58,9 @@ def _upstream(policy: Policy) -> list[Tool]:
     if not policy.servers:
         return []
     from toolsluice.gateway import upstream_tools
+    from toolsluice.onboarding.clients import borrow_variables
 
+    borrow_variables(policy)
     return upstream_tools(policy)
 
 

@@ -107,16 +107,22 @@ class Card(NamedTuple):
 def converse(cards: Sequence[Card]) -> None:
     """Each answer is saved at once, so that stopping loses none."""
     say_lines(_MENU)
-    wholesale: list[Shelf] = []
-    for card in cards:
+    waiting = list(cards)
+    while waiting:
         say()
-        is_plain = not card.is_suspect and card.offer.state != "changed"
-        answer, card = ("a", card) if card.shelf in wholesale and is_plain else _answer(card)
+        answer, card = _answer(waiting.pop(0))
         if answer == "q":
             return
-        wholesale += [card.shelf] * (answer == "all")
+        chosen = [card]
+        if answer == "all":
+            chosen += [other for other in waiting if _goes_along(other, card)]
+            waiting = [other for other in waiting if not _goes_along(other, card)]
         if answer != "s":
-            settle([card], "dropped" if answer == "d" else "accepted")
+            settle(chosen, "dropped" if answer == "d" else "accepted")
+
+
+def _goes_along(other: Card, card: Card) -> bool:
+    return other.shelf is card.shelf and not other.is_suspect and other.offer.state != "changed"
 
 
 def settle(cards: Sequence[Card], state: str, *, quiet: bool = False) -> None:

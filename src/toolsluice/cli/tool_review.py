@@ -126,8 +126,8 @@ def _in_bulk(cards: "list[Card]", names: tuple[str, ...], state: str, as_json: b
         emit(card.as_json() | {"state": state})
     for name in sorted(suspects):
         note(f"Not accepted: {name} may be hiding something. Read it, then accept it by its exact name.")
-    if not as_json:
-        say("A running gateway needs a restart to see this." if chosen else "Nothing was changed.")
+    if not (chosen or as_json):
+        say("Nothing was changed.")
     return not suspects
 
 

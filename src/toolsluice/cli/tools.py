@@ -8,6 +8,9 @@ import click
 from toolsluice.cli.options import common_options
 from toolsluice.cli.printing import brief, emit, note, safe_json, say, table, write
 from toolsluice.cli.rehearsing import agent_option, rehearse, stand_in_note, user_option
+from toolsluice.cli.tool_import import import_
+from toolsluice.cli.tool_lint import lint
+from toolsluice.cli.tool_review import review
 from toolsluice.errors import GateError
 from toolsluice.tools.export import FORMATS
 from toolsluice.tools.tool import Tool
@@ -20,6 +23,11 @@ if TYPE_CHECKING:
 @click.group()
 def tools() -> None:
     """See the tools, and export them for a model's API."""
+
+
+tools.add_command(import_)
+tools.add_command(lint)
+tools.add_command(review)
 
 
 @tools.command("list")
@@ -41,6 +49,38 @@ def list_(
         say("There are no tools.")
     if assumed := [tool.name for tool in chosen if tool.name in rehearsal.stand_ins]:
         note(stand_in_note(*assumed))
+
+
+@tools.command()
+@click.argument("request", nargs=-1, required=True)
+@click.option("--limit", type=click.IntRange(min=1), default=8, show_default=True, help="At most so many.")
+@agent_option
+@user_option
+@common_options
+def search(
+    request: tuple[str, ...],
+    limit: int,
+    agent: str | None,
+    user: str | None,
+    policy_file: str | None,
+    app: str | None,
+    as_json: bool,
+) -> None:
+    """Show the tools that a session finds for a request, best first."""
+    rehearsal = rehearse(policy_file, app, need_servers=True)
+    if not any(tool.handler for tool in rehearsal.gate.tools):
+        raise GateError("No tool here has a schema to search. Give --app, or a policy with [servers.*].")
+    session = rehearsal.session(agent, user)
+    found = session.search(" ".join(request), limit)
+    if as_json:
+        for tool in found:
+            emit(_as_json(tool))
+    elif found:
+        table(("NAME", "RISK", "BEHAVIOR", "TAGS", "DESCRIPTION"), map(_row, found))
+    elif session.available():
+        say("No tool fits that request.")
+    else:
+        say("The policy gives this session no tools. Say whose it is with --agent and --user.")
 
 
 @tools.command()

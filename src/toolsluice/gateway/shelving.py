@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable, Sequence
 
 from toolsluice.errors import GateError
+from toolsluice.gateway.described import upstream_of
 from toolsluice.gateway.environment import credentials
 from toolsluice.gateway.importing import collect
 from toolsluice.gateway.log import Log
@@ -17,6 +18,7 @@ from toolsluice.values import Json
 from toolsluice.vetting.offers import Shelf
 
 _CLAIMS = {"title": "title", "annotations": "annotations", "outputSchema": "output_schema"}
+_AN_APIS = {"request": "request"}
 
 
 def chosen(policy: Policy, only: Sequence[str]) -> tuple[Server, ...]:
@@ -42,7 +44,7 @@ def shelves(policy: Policy, servers: Sequence[Server]) -> list[Shelf]:
 
     async def listed(log: Log) -> list[Shelf]:
         confine = confiner(policy, store_files(store_url(policy.store)))
-        upstreams = [Upstream(server, log, quiet=True, confine=confine) for server in servers]
+        upstreams = [upstream_of(server, log, quiet=True, confine=confine) for server in servers]
         try:
             await asyncio.gather(*(upstream.start() for upstream in upstreams))
         finally:
@@ -55,8 +57,9 @@ def shelves(policy: Policy, servers: Sequence[Server]) -> list[Shelf]:
 
 def _shelf(policy: Policy, upstream: Upstream, tools: Iterable[Tool]) -> Shelf:
     claims: dict[str, dict[str, Json]] = {}
+    known = _CLAIMS | _AN_APIS if upstream.server.openapi else _CLAIMS
     for entry in upstream.listing or ():
         if isinstance(entry, dict):
-            said = {ours: entry.get(theirs) for theirs, ours in _CLAIMS.items()}
+            said = {ours: entry.get(theirs) for theirs, ours in known.items()}
             claims.setdefault(f"{upstream.server.prefix}{entry.get('name')}", said)
     return Shelf(policy, upstream.server, tools, claims)

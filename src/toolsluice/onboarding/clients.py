@@ -31,15 +31,7 @@ class Config(NamedTuple):
     path: str
     keys: tuple[str, ...]  # where the table is in the file
     entries: dict[str, Any]
-
-    @property
-    def gateway_name(self) -> str:
-        """A client merges its tables by name, so each needs another."""
-        if self.keys[0] == "projects":
-            return "toolsluice-local"
-        if self.scope == "user" and self.client != "claude-desktop":
-            return "toolsluice-user"
-        return "toolsluice"
+    gateway_name: str
 
     def __str__(self) -> str:
         return f"{CLIENTS[self.client]} ({short(self.path)})"
@@ -67,7 +59,8 @@ def configs(project: str, clients: Sequence[str] = (), scope: str | None = None)
         except ValueError as error:
             raise _unreadable(path, str(error)) from None
         if table:  # in the home folder, a project's file is the user's too
-            found[os.path.realpath(path), keys] = Config(client, where, path, keys, table)
+            name = _gateway_name(client, where, path, keys)
+            found[os.path.realpath(path), keys] = Config(client, where, path, keys, table, name)
     return list(found.values())
 
 
@@ -99,10 +92,9 @@ def claude_state() -> str:
 
 
 def opencode_files(project: str) -> Iterator[tuple[Scope, str]]:
-    for name in ("opencode.json", "opencode.jsonc"):
-        yield "project", os.path.join(project, name)
-        yield "project", os.path.join(project, ".opencode", name)
-        yield "user", os.path.join(config_folder(), "opencode", name)
+    for folder in (project, f"{project}/.opencode", f"{config_folder()}/opencode"):
+        for name in ("opencode.json", "opencode.jsonc"):
+            yield "project" if folder in (project, f"{project}/.opencode") else "user", f"{folder}/{name}"
 
 
 def words_of(entry: Json) -> list[str]:
@@ -150,6 +142,16 @@ def _places(project: str) -> Iterator[tuple[str, Scope, str, tuple[str, ...]]]:
     yield "claude-desktop", "user", f"{apps}/Claude/claude_desktop_config.json", ("mcpServers",)
     yield "cursor", "user", f"{home}/.cursor/mcp.json", ("mcpServers",)
     yield "vscode", "user", f"{apps}/Code/User/mcp.json", ("servers",)
+
+
+def _gateway_name(client: str, scope: Scope, path: str, keys: tuple[str, ...]) -> str:
+    """A client merges its tables by name, so each needs another."""
+    parts = {
+        "local": keys[0] == "projects" or os.path.dirname(path).endswith("/.opencode"),
+        "user": scope == "user" and client != "claude-desktop",
+        "jsonc": path.endswith(".jsonc") and os.path.exists(path[:-1]),
+    }
+    return "-".join(["toolsluice", *(part for part, applies in parts.items() if applies)])
 
 
 def _is_version_2(mcp: Json) -> bool:

@@ -4,13 +4,13 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
-from toolsluice.onboarding.clients import claude_folder, claude_state, opencode_files, settings, short
+from toolsluice.onboarding.clients import Config, claude_folder, claude_state, opencode_files, settings, short
 from toolsluice.onboarding.secrecy import holds_secret
 from toolsluice.policy.chain import read_text
 from toolsluice.policy.importers import claude_code, opencode
 from toolsluice.policy.importers.draft import Draft, Scope
 from toolsluice.policy.layers import at
-from toolsluice.policy.model import VERDICTS, Policy, Verdict, covers
+from toolsluice.policy.model import VERDICTS, Policy, Rule, Verdict, covers
 
 _IMPORTERS = {"claude-code": claude_code.carry_over, "opencode": opencode.carry_over}
 _OPENCODE_KEYS = {"permission", "permissions", "tools", "policies"}
@@ -53,20 +53,25 @@ class Rules(Draft):
             "a rule that seems to hold a credential" if holds_secret(subject.split()) else subject, text
         )
 
-    def lost(self, client: str, server: str, tool: str, policy: Policy, prefix: str) -> Verdict | None:
-        """What the client says of this tool and the policy does not."""
-        name = _stem(client, server) + tool
+    def lost(self, config: Config, server: str, tool: str, gated: str, policy: Policy) -> Verdict | None:
+        """What the client or the hook says of this tool, and nobody will once it is called `gated`."""
+        old, new = _stem(config.client, server) + tool, _stem(config.client, config.gateway_name) + gated
         rules = [rule for layer in policy.layers if layer.enforce for rule in layer.rules if rule.enforce]
-        for scope, pattern in self._limits.get(client, ()):
-            if covers((pattern,), name) and not covers(scope.exceptions, name):
-                strict = VERDICTS[VERDICTS.index(scope.decision) :]
-                if not any(
-                    rule.decision in strict and rule.concerns(prefix + tool)
-                    for rule in rules
-                    if not (rule.effect or rule.tags) and (scope.when or not rule.when)
-                    if scope.agents or not rule.agents
-                ):
-                    return scope.decision
+        rules = [rule for rule in rules if rule.decision != "allow" and not (rule.effect or rule.tags)]
+        for_the_hook = [
+            (
+                Scope(rule.decision, None, (), rule.exceptions, rule.agents, "when" if rule.when else None),
+                pattern,
+            )
+            for rule in rules
+            for pattern in rule.tools
+        ]
+        for scope, pattern in (*self._limits.get(config.client, ()), *for_the_hook):
+            is_cut = covers((pattern,), old) and not (
+                covers(scope.exceptions, old) or covers((pattern,), new)
+            )
+            if is_cut and not any(_takes_over(rule, scope) for rule in rules if rule.concerns(gated)):
+                return scope.decision
         return None
 
     def limits(self, client: str, server: str) -> bool:
@@ -93,6 +98,11 @@ def switched_off(project: str) -> set[str]:
     lists = [table.get("disabledMcpjsonServers") for table in tables if isinstance(table, dict)]
     lists += [table.get("disabledMcpServers") for table in projects.values() if isinstance(table, dict)]
     return {str(name) for names in lists if isinstance(names, list) for name in names}
+
+
+def _takes_over(rule: Rule, scope: Scope) -> bool:
+    is_narrower = (rule.when and not scope.when) or (rule.agents and not scope.agents)
+    return not is_narrower and VERDICTS.index(rule.decision) >= VERDICTS.index(scope.decision)
 
 
 def _stem(client: str, server: str) -> str:

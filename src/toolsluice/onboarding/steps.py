@@ -12,6 +12,7 @@ from toolsluice.onboarding.survey import Move, Survey, left_alone
 from toolsluice.onboarding.writing import policy_text, table
 from toolsluice.policy.load import load_policy
 from toolsluice.policy.model import Policy
+from toolsluice.policy.sources import nearest_policy
 
 
 def initialise(
@@ -27,6 +28,8 @@ def initialise(
     if is_new:
         write(path, policy_text(survey.moves, rules, project).encode())
         say(f"Wrote {short(path)}.")
+        if above := nearest_policy(os.path.dirname(project)):
+            say(f"Warning: in this folder it takes the place of {above}. To keep those rules, use `extends`.")
         for file in rules.files:
             say(f"Imported the rules of {short(file)}. What did not fit is noted at the policy's top.")
     else:

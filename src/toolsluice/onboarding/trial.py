@@ -30,10 +30,11 @@ def tried(moves: Sequence[Move], policy: Policy, rules: Rules, say: Say) -> list
     wanted = {move.server.name for move in moves} | {n for move in moves for n in served_by(move.config)}
     ready = [server for server in policy.servers if server.name in wanted and _can_start(server)]
     found = {shelf.server.name: shelf for shelf in shelves(policy, ready)}
+    failed = {server.name for server in ready} - found.keys()
     going: list[Move] = []
     for move in moves:
         beside = [other for other in going if other.config is move.config]
-        if move.server in ready and move.server.name not in found:
+        if move.server.name in failed:
             why: str | None = "it did not start here"
         else:
             why = _clash(move, beside, found) or _lost_rule(move, found.get(move.server.name), policy, rules)
@@ -85,11 +86,11 @@ def _lost_rule(move: Move, shelf: Shelf | None, policy: Policy, rules: Rules) ->
     if shelf is None and rules.limits(client, move.name):
         return "the client has rules for its tools, which cannot be checked until its variables are set here"
     for offer in shelf.offers if shelf else ():
-        if decision := rules.lost(client, move.name, offer.key, policy, move.server.prefix):
+        if decision := rules.lost(move.config, move.name, offer.key, offer.tool.name, policy):
             advice = (
                 f'Add a rule with decision = "{decision}" and tool = "{offer.tool.name}", and apply again'
             )
-            return f"the client has a rule for {offer.key} that would no longer match. {advice}"
+            return f"a rule on {offer.key} would no longer match under the gateway's name. {advice}"
     return None
 
 
@@ -108,4 +109,6 @@ def _accept_shipped(shelf: Shelf, say: Say) -> None:
     waiting = sum(offer.state == "unreviewed" for offer in shelf.offers)
     parts = [f"{len(pins)} accepted from the shipped metadata"] * bool(pins)
     parts += [f"{waiting} that ask until they are reviewed"] * bool(waiting)
+    for name in sorted(hiding):
+        say(f"Warning: {name} may be hiding something from you. See: toolsluice tools review {name}")
     say(f'Pinned the tools of "{shelf.server.name}"{": " * bool(parts)}{", ".join(parts)}.')
