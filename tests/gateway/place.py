@@ -172,7 +172,9 @@ class Raw:
 
     def ask(self, line):
         self.send(line)
-        return json.loads(self.process.stdout.readline())
+        while "id" not in (message := json.loads(self.process.stdout.readline())):
+            pass
+        return message
 
     @staticmethod
     def call(tool, arguments, id=1):

@@ -38,7 +38,7 @@ async def test_resources_prompts_and_progress_go_through_policy_masking_and_the_
         resources, prompts = (await client.list_resources()).resources, (await client.list_prompts()).prompts
         assert [one.uri for one in resources] == ["test://static-text", "test://static-binary"]
         assert resources[0].description == "Behind [masked credential]"
-        assert ([one.name for one in prompts][0], len(prompts)) == ("s_test_simple_prompt", 3)
+        assert (prompts[0].name, len(prompts)) == ("s_test_simple_prompt", 3)
 
         assert (await client.read_resource("test://static-text")).contents[
             0

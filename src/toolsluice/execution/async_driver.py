@@ -8,6 +8,7 @@ import os
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -16,6 +17,9 @@ from toolsluice.execution.sync_driver import attempt
 from toolsluice.execution.workers import Job
 
 T = TypeVar("T")
+
+# Set by a caller whose loop has nothing else to do just then. It saves the hand-overs between threads.
+MAY_HOLD_LOOP: ContextVar[Callable[[], bool]] = ContextVar("may_hold_loop", default=lambda: False)
 
 _CLEAN_UP_SECONDS = 0.2  # how long a cancelled task may take before it counts as still running
 _strays: set[asyncio.Task[Outcome]] = set()  # the loop itself holds tasks only weakly
@@ -66,6 +70,8 @@ async def perform(work: Work) -> Outcome:
 
 async def to_the_end(function: Callable[[], Any]) -> tuple[Outcome, asyncio.CancelledError | None]:
     """Run a function on a worker and see it through. A cancellation is handed back, not raised."""
+    if MAY_HOLD_LOOP.get()():
+        return attempt(function), None
     job, done = _start(function, None)
     cancelled = None
     while not done.done():

@@ -116,7 +116,7 @@ def answer_in(exchange: Exchange) -> Json:
 
 
 async def _waited(visit: Visit, form: Form, seconds: float) -> bool:
-    store, give_up = visit.session.gate.store, time.monotonic() + seconds
+    store, give_up = visit.session.gate.store, visit.arrived + seconds
 
     def look() -> bool | None:
         entry = store.calls.get(form.request)

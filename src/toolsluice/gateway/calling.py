@@ -2,15 +2,17 @@
 
 import asyncio
 import shlex
-from contextlib import suppress
+from functools import partial
 
 from mcp import MCPError
 from mcp.types import INVALID_PARAMS
 
+from toolsluice import paging
 from toolsluice.durations import spoken
-from toolsluice.errors import Refusal, StoreError
+from toolsluice.errors import Refusal
+from toolsluice.execution.async_driver import to_the_end
 from toolsluice.execution.steps import DeadlinePassed
-from toolsluice.gateway import asking, lazy, wire
+from toolsluice.gateway import asking, lazy, reading_on, wire
 from toolsluice.gateway.exchange import notification
 from toolsluice.gateway.live import Visit
 from toolsluice.gateway.results import text_block, unpacked
@@ -37,6 +39,8 @@ async def call_tool(visit: Visit) -> dict[str, Json]:
             name, arguments = lazy.unwrapped(session, arguments)
     except Refusal as refusal:
         return _words(session.gate.masker.text(refusal.message), is_error=True)
+    if name == paging.NAME and (reading := reading_on.able(session)):
+        session, visit = reading, visit._replace(session=reading)
     await catalogue.prepare(session, name)
     try:
         result = await through_the_gate(visit, name, arguments)
@@ -66,8 +70,8 @@ async def through_the_gate(visit: Visit, name: str, arguments: Json) -> Result:
         session = (await visit.again()).session  # the policy may have changed meanwhile
         result = await session.acall(name, arguments, call_id=CALL_ID)
     if result.identity and _is_final(result) and exchange.is_connected():
-        with suppress(StoreError):  # then the next equal call hears this result once more
-            await asyncio.to_thread(session.gate.store.calls.release, result.identity)
+        # If this fails, the next equal call hears this result once more.
+        await to_the_end(partial(session.gate.store.calls.release, result.identity))
     return result
 
 
@@ -96,10 +100,13 @@ async def _reply(visit: Visit, name: str, result: Result) -> dict[str, Json]:
     gate = visit.session.gate
     limit = gate.policy.limits.output_chars
     blocks, structured = [text_block(advised(visit, result))], None
-    if result.ok and visit.catalogue.is_upstream(name):
+    is_packed = visit.catalogue.packs(name) and isinstance(result.shown, dict)
+    if result.ok and is_packed:
         blocks, structured = unpacked(result, name, limit)
     elif result.ok and isinstance(result.shown, dict) and len(dumps(result.shown)) <= limit:
         structured = result.shown
+    if result.ok and len(result.content) > limit:
+        blocks += await asyncio.to_thread(reading_on.notice, visit.session, result, name, is_packed=is_packed)
     if result.replayed and (entry := await asyncio.to_thread(gate.store.calls.get, result.trace_id)):
         age = spoken(gate.store.now() - (entry.started or entry.created))
         again = f"This is the result of the same call from {age} ago. Only a further call runs it anew."
@@ -115,7 +122,7 @@ def _report_progress(visit: Visit, name: str) -> None:
         return
     gate = visit.session.gate
 
-    async def report(progress: float, total: float | None, message: str | None) -> None:
+    def report(progress: float, total: float | None, message: str | None) -> None:
         params = {"progressToken": token, "progress": progress} | ({} if total is None else {"total": total})
         if message and not keeps_secrets:
             params["message"] = truncate(gate.masker.text(message), _MOST_PROGRESS_CHARS)

@@ -6,6 +6,7 @@ import os
 import signal
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager, suppress
+from functools import partial
 from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
@@ -17,6 +18,7 @@ from mcp.types import jsonrpc_message_adapter
 from toolsluice.errors import GateError
 from toolsluice.gateway import wire
 from toolsluice.gateway.environment import child_environment
+from toolsluice.gateway.shortcut import Shortcut
 from toolsluice.policy.model import Server
 
 MAX_MESSAGE_BYTES = 64 * 1024 * 1024
@@ -44,6 +46,7 @@ class Child:
         self._ended = ended
         self._confine = confine
         self.fate = "it closed its output"
+        self.shortcut: Shortcut | None = None
 
     @asynccontextmanager
     async def streams(self) -> AsyncIterator[Any]:
@@ -52,16 +55,20 @@ class Child:
         with ExitStack() as stack, to_session, from_child, to_child, from_session:
             process, (stdin, stdout, stderr) = await self._spawn(stack)
             errors = asyncio.create_task(self._relay(stderr.fileno()))
+            outlet = wire.Outlet(stdin.fileno(), on_broken=partial(self._end, to_session))
+            shortcut = self.shortcut = Shortcut(outlet)
             try:
                 stack.callback(_dismiss, _watchdog(process.pid))
                 async with anyio.create_task_group() as tasks:
-                    tasks.start_soon(self._receive, stdout.fileno(), to_session)
-                    tasks.start_soon(self._send, stdin.fileno(), from_session, to_session)
+                    tasks.start_soon(self._receive, stdout.fileno(), to_session, shortcut)
+                    tasks.start_soon(_send, outlet, from_session)
                     tasks.start_soon(_outlive, process)
                     yield from_child, to_child
                     tasks.cancel_scope.cancel()
             finally:
                 with anyio.CancelScope(shield=True):
+                    shortcut.close()
+                    outlet.close()
                     stdin.close()
                     await self._stop(process)
                     with suppress(TimeoutError):
@@ -98,7 +105,7 @@ class Child:
         return process, ours
 
     async def _receive(
-        self, descriptor: int, session: MemoryObjectSendStream[SessionMessage | Exception]
+        self, descriptor: int, session: MemoryObjectSendStream[SessionMessage | Exception], shortcut: Shortcut
     ) -> None:
         noise = 0
         with session, suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
@@ -107,24 +114,17 @@ class Child:
                     self.fate = f"it sent a message of more than {MAX_MESSAGE_BYTES} bytes"
                     break
                 text = line.decode("utf-8-sig", "replace")
-                if message := _message(text):
+                if (value := _object(text)) and shortcut.takes(value):
+                    continue
+                if message := value and _message(value):
                     await session.send(message)
                 elif (noise := noise + 1) <= _MOST_NOISE:
                     self._hear(f"not protocol, so ignored: {text.strip()}")
         self._ended.set()
 
-    async def _send(
-        self,
-        descriptor: int,
-        messages: MemoryObjectReceiveStream[SessionMessage],
-        session: MemoryObjectSendStream[SessionMessage | Exception],
-    ) -> None:
-        try:
-            async for message in messages:
-                await wire.write(descriptor, wire.line_of(message.message))
-        except OSError:
-            session.close()
-            self._ended.set()
+    def _end(self, session: MemoryObjectSendStream[SessionMessage | Exception]) -> None:
+        session.close()
+        self._ended.set()
 
     async def _relay(self, descriptor: int) -> None:
         async for line in wire.lines(descriptor, _MAX_LOG_LINE):
@@ -142,12 +142,25 @@ class Child:
                 await process.wait()
 
 
-def _message(text: str) -> SessionMessage | None:
+async def _send(outlet: wire.Outlet, messages: MemoryObjectReceiveStream[SessionMessage]) -> None:
+    async for message in messages:
+        outlet.put(wire.line_of(message.message))
+        await outlet.room()
+
+
+def _object(text: str) -> dict[str, Any] | None:
     if not text.lstrip().startswith("{"):
         return None
     try:
         # The standard parser takes half a surrogate pair, which JavaScript servers write when they cut text.
-        return SessionMessage(jsonrpc_message_adapter.validate_python(json.loads(text), by_name=False))
+        return dict(json.loads(text))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _message(value: dict[str, Any]) -> SessionMessage | None:
+    try:
+        return SessionMessage(jsonrpc_message_adapter.validate_python(value, by_name=False))
     except (ValueError, RecursionError):
         return None
 

@@ -73,7 +73,7 @@ class Http:
         policy = edition.gate.policy
         try:
             caller = await self._bearers.identify(policy, request.headers.get("authorization", ""))
-            session = edition.session(caller)
+            session = await edition.session(caller)
         except Unwelcome as refusal:
             response = replied(failure(None, INVALID_REQUEST, str(refusal)), refusal.status)
             if refusal.status != 503:

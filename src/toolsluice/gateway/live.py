@@ -2,9 +2,9 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from typing import NamedTuple
 
 from toolsluice.errors import GateError
@@ -24,7 +24,7 @@ from toolsluice.values import dumps
 _LOOK_EVERY = 1.0
 _SETTLING = 0.2  # an editor may write a file in pieces, and half a policy lacks its last rules
 _MOST_SESSIONS = 1024  # kept open; the store has them all
-_FIXED = ("store", "builtin", "sandbox")
+_FIXED = ("store", "builtin", "paging", "sandbox")
 
 
 class Options(NamedTuple):
@@ -43,6 +43,7 @@ class Visit(NamedTuple):
     session: Session
     catalogue: Catalogue
     live: "Live"
+    arrived: float  # the client's patience runs from then
     is_reading: bool = False
 
     def reading(self) -> "Visit":
@@ -63,9 +64,18 @@ class Edition:
 
     def __init__(self, gate: Gate) -> None:
         self.gate = gate
-        self.session = lru_cache(_MOST_SESSIONS)(self._open)
+        self._sessions: dict[Caller, Session] = {}
 
-    def _open(self, caller: Caller) -> Session:
+    async def session(self, caller: Caller) -> Session:
+        """Raises SessionError or StoreError."""
+        if (session := self._sessions.get(caller)) is None:
+            session = await asyncio.to_thread(self.open, caller)
+            if len(self._sessions) >= _MOST_SESSIONS:
+                del self._sessions[next(iter(self._sessions))]
+            self._sessions[caller] = session
+        return session
+
+    def open(self, caller: Caller) -> Session:
         gate, agents = self.gate, self.gate.policy.agents
         agent = caller.agent or (agents[0] if len(agents) == 1 else None)
         who = gate.policy.user(caller.user)
@@ -102,8 +112,8 @@ class Live:
         return self._edition
 
     async def visit(self, exchange: Exchange) -> Visit:
-        edition = await self.current()
-        return Visit(exchange, edition.session(exchange.caller), edition.catalogue, self)
+        arrived, edition = time.monotonic(), await self.current()
+        return Visit(exchange, await edition.session(exchange.caller), edition.catalogue, self, arrived)
 
     async def is_ready(self) -> bool:
         """Whether the store answers. A server that is down hurts only its own tools, so it does not count."""
@@ -139,7 +149,7 @@ class Live:
         servers, edition = self._servers(gate.policy), Edition(gate)
         gate.add_secrets(credentials(servers))
         self.log.masker = gate.masker
-        session = edition.session(self._only) if self._only else None
+        session = edition.open(self._only) if self._only else None
         catalogue = edition.catalogue = Catalogue(
             gate, session, servers, self.log, served=True, running=running
         )
@@ -168,6 +178,7 @@ class Live:
                 if is_edited:
                     self.log.say(f"the policy has changed, and is now {policy.digest}.")
         except GateError as error:
+            self.log.masker = self.gate.masker
             self.log.say(f"the policy has changed, but the old one stays in force: {error}")
         finally:
             self._reloading = None

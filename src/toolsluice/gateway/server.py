@@ -51,6 +51,9 @@ class Gateway:
             return len(self.live.listeners) < MAX_LISTENERS and len(self._listening) < MAX_LISTENERS
         return len(self._tasks) < self.live.gate.policy.gateway.max_calls
 
+    def is_alone(self) -> bool:
+        return len(self._tasks) == 1
+
     def start(self, exchange: Exchange) -> asyncio.Task[None]:
         """Work on a request, and send its reply last. Cancelling the task cancels the request."""
         tasks = self._listening if exchange.method == LISTEN else self._tasks
@@ -62,7 +65,7 @@ class Gateway:
     async def take_answer(self, caller: Caller, id: object, result: Json) -> None:
         """What a client of the handshake revisions says to a form, which any replica may have sent."""
         with suppress(MCPError, GateError):  # a response gets no reply
-            session = (await self.live.current()).session(caller)
+            session = await (await self.live.current()).session(caller)
             if asking.may_answer(session, caller):
                 await asyncio.to_thread(asking.take_answer, session, asking.opened(session, id), result)
 

@@ -11,6 +11,7 @@ from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
 from mcp.types import INVALID_PARAMS, PROTOCOL_VERSION_META_KEY
 from mcp.types.version import LATEST_HANDSHAKE_VERSION
 
+from toolsluice.execution.async_driver import MAY_HOLD_LOOP
 from toolsluice.gateway import envelope, wire
 from toolsluice.gateway.exchange import Caller, Client, Exchange, failure, notification
 from toolsluice.gateway.server import Gateway, busy, greeted
@@ -38,6 +39,8 @@ class Stdio:
     async def serve(self, gateway: Gateway, caller: Caller) -> None:
         """Until the client's input ends."""
         limit = envelope.limit(gateway.live.gate.policy.limits)
+        if gateway.live.gate.store.database.files:  # a store on this machine answers quickly
+            MAY_HOLD_LOOP.set(gateway.is_alone)
         with gateway.live.listening(self._announce):
             async for line in wire.lines(self._incoming, limit):
                 try:

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -11,36 +11,31 @@ from typing import Any, NamedTuple
 import anyio
 from mcp import Client, MCPError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
-from mcp.types import METHOD_NOT_FOUND, PaginatedRequestParams, Request
-from mcp.types.methods import is_input_required, validate_server_result
-from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+from mcp.types import METHOD_NOT_FOUND, Request
+from mcp.types.methods import is_input_required
 from pydantic import TypeAdapter
 
 from toolsluice.errors import ToolError
 from toolsluice.gateway import wire
 from toolsluice.gateway.child import Child, Confine
+from toolsluice.gateway.following import MAX_TOOLS, Follower
 from toolsluice.gateway.log import Log
 from toolsluice.gateway.oauth import Login
 from toolsluice.gateway.remote import Remote, is_unread_answer, never_sent
+from toolsluice.gateway.shortcut import Report, Shortcut
 from toolsluice.policy.model import Server
 from toolsluice.values import Json
 
 START_SECONDS = 60.0  # a first `npx` or `uvx` downloads its server
 PROBE_SECONDS = 5.0
-MAX_TOOLS = 20_000
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.25, 60.0
 _WORTH_WAITING = 2.0  # a caller waits out a backoff that is this short
 _STEADY = 30.0  # seconds after which a server no longer counts as failing
-_RELISTING = 0.2  # between two readings of a list that keeps changing
 
 # Who hears of the progress of the call that this task makes.
-PROGRESS: ContextVar[Callable[[float, float | None, str | None], Awaitable[None]] | None] = ContextVar(
-    "progress", default=None
-)
+PROGRESS: ContextVar[Report | None] = ContextVar("progress", default=None)
 _Request = Request[dict[str, Any], str]
 _AS_IT_IS: TypeAdapter[Any] = TypeAdapter(Any)
-_CHANGES = {f"notifications/{kind}/list_changed": kind for kind in ("tools", "resources", "prompts")}
-_EVENTS = {"ToolsListChanged": "tools", "ResourcesListChanged": "resources", "PromptsListChanged": "prompts"}
 
 
 class ServerDown(Exception):
@@ -67,15 +62,14 @@ class Upstream:
         self._confine = confine
         self._last_words = ""
         self._client: Client | None = None
+        self._shortcut: Shortcut | None = None
         self._starting: asyncio.Future[bool] | None = None
         self._scope = anyio.CancelScope()
         self._runs: set[asyncio.Task[None]] = set()
-        self._page: list[Json] = []
         self._calls = 0  # in flight
         self._probe: _Probe | None = None
         self._closed = False
         self._login = server.oauth and Login(server.oauth, server.url or "")
-        self._outdated = asyncio.Event()  # its list of tools is
         self._backoff = 0.0
         self._not_before = 0.0
 
@@ -156,8 +150,7 @@ class Upstream:
             raise ToolError(f'The server "{self.server.name}" is not running.', retry=True)
         self._calls += 1
         try:
-            request = _Request(method=method, params=wire.disguised(params))
-            result = await client.session.send_request(request, _AS_IT_IS, progress_callback=self._progress())
+            result = await self._send(client, method, wire.disguised(params))
         except asyncio.CancelledError:
             self._doubt(client)
             raise
@@ -176,9 +169,17 @@ class Upstream:
             raise ConnectionError(f'server "{self.server.name}" asked for input, which is not passed on')
         return dict(self._scrubbed(result))
 
-    def _progress(self) -> Any:
+    async def _send(self, client: Client, method: str, params: Json) -> Json:
         report = PROGRESS.get()
-        return report and (lambda done, total, message: report(done, total, self._scrubbed(message)))
+        if self._shortcut:
+            return await self._shortcut.request(client.protocol_version, method, params, report)
+
+        async def hear(progress: float, total: float | None, message: str | None) -> None:
+            if report:
+                report(progress, total, self._scrubbed(message))
+
+        request = _Request(method=method, params=params)
+        return await client.session.send_request(request, _AS_IT_IS, progress_callback=report and hear)
 
     def _scrubbed(self, value: Json) -> Json:
         return self._login.scrubbed(value) if self._login else value
@@ -212,7 +213,7 @@ class Upstream:
                     else Child(self.server, self._hear, ended, self._confine)
                 )
                 try:
-                    await self._connect(link.streams(), mode, scope, started, ended)
+                    await self._connect(link, mode, scope, started, ended)
                 except Exception as error:
                     why = link.fate if ended.is_set() else _why(error)
                 if started.done():
@@ -227,21 +228,22 @@ class Upstream:
 
     async def _connect(
         self,
-        streams: Any,
+        link: Child | Remote,
         mode: str,
         scope: anyio.CancelScope,
         started: asyncio.Future[bool],
         ended: asyncio.Event,
     ) -> None:
-        client = Client(streams, mode=mode, middleware=[self._tolerate], message_handler=self._notice)
+        lists = Follower(lambda kind: self.on_change(self, kind))
+        client = Client(link.streams(), mode=mode, middleware=[lists.tolerate], message_handler=lists.notice)
         async with client, anyio.create_task_group() as tasks:
-            self._outdated.clear()
-            tasks.start_soon(self._listen, client)
-            await self._relist(client)
+            tasks.start_soon(lists.listen, client)
+            await self._relist(client, lists)
             scope.deadline = math.inf
             self._client, since = client, time.monotonic()
+            self._shortcut = link.shortcut if isinstance(link, Child) else None
             started.set_result(True)
-            tasks.start_soon(self._follow, client)
+            tasks.start_soon(self._follow, client, lists)
             try:
                 await ended.wait()
                 self._backoff = 0.0 if time.monotonic() - since > _STEADY else self._backoff
@@ -255,70 +257,21 @@ class Upstream:
         self._backoff = min(_LONGEST_BACKOFF, 2 * self._backoff or _FIRST_BACKOFF)
         self._not_before = time.monotonic() + self._backoff
 
-    async def _relist(self, client: Client) -> None:
-        listing, has = await self._list(client), client.server_capabilities
+    async def _relist(self, client: Client, lists: Follower) -> None:
+        listing, has = await lists.tools(client), client.server_capabilities
         offers = [kind for kind in ("resources", "prompts", "completions") if getattr(has, kind) is not None]
         self.has_listed = True
         if (listing, offers) != (self.listing, self.offers):
             self.listing, self.offers = listing, offers
             self.on_change(self, "tools")
 
-    async def _follow(self, client: Client) -> None:
-        while await self._outdated.wait():
-            self._outdated.clear()
+    async def _follow(self, client: Client, lists: Follower) -> None:
+        while True:
+            await lists.outdated()
             try:
-                await self._relist(client)
+                await self._relist(client, lists)
             except (MCPError, ValueError) as error:
                 self._say(f"has changed its tools, but did not list them: {_why(error)}")
-            await anyio.sleep(_RELISTING)
-
-    async def _listen(self, client: Client) -> None:
-        """Since 2026-07-28 a server tells of changes only those who ask."""
-        has = client.server_capabilities
-        kinds = [kind for kind in _CHANGES.values() if getattr(getattr(has, kind), "list_changed", False)]
-        while kinds and client.protocol_version in MODERN_PROTOCOL_VERSIONS:
-            with suppress(Exception):  # the list is read again below, whatever ended the stream
-                async with client.listen(**{f"{kind}_list_changed": True for kind in kinds}) as events:  # type: ignore[arg-type]
-                    async for event in events:
-                        self._changed(_EVENTS.get(type(event).__name__))
-            await anyio.sleep(_STEADY)
-            self._changed("tools")
-
-    async def _notice(self, message: Any) -> None:
-        self._changed(_CHANGES.get(getattr(message, "method", "")))
-
-    def _changed(self, kind: str | None) -> None:
-        if kind == "tools":
-            self._outdated.set()
-        elif kind:
-            self.on_change(self, kind)
-
-    async def _list(self, client: Client) -> list[Json]:
-        listing: list[Json] = []
-        cursors: set[str] = set()
-        page = None
-        while True:
-            try:
-                cursor = (await client.session.list_tools(params=page)).next_cursor
-            except MCPError as error:
-                if error.code == METHOD_NOT_FOUND and not client.server_capabilities.tools:
-                    return []
-                raise
-            listing += self._page
-            if len(listing) > MAX_TOOLS or len(cursors) > MAX_TOOLS or cursor in cursors:
-                raise ValueError(f"its list of tools does not end, or has more than {MAX_TOOLS}")
-            if not cursor:
-                return listing
-            cursors.add(cursor)
-            page = PaginatedRequestParams(cursor=cursor)
-
-    async def _tolerate(self, message: Any, send: Any) -> dict[str, Json]:
-        """The SDK refuses a whole page for one bad tool. It is shown only the good ones."""
-        result: dict[str, Json] = await send(message)
-        if message.method == "tools/list" and isinstance(result.get("tools"), list):
-            self._page = result["tools"]
-            result["tools"] = [tool for tool in self._page if _fits(message.context, result, tool)]
-        return result
 
     def _hear(self, line: str) -> None:
         self._last_words = line
@@ -328,14 +281,6 @@ class Upstream:
     def _say(self, what: str) -> None:
         if not self._closed:
             self._log.say(f'server "{self.server.name}" {what}')
-
-
-def _fits(session: Any, page: dict[str, Json], tool: Json) -> bool:
-    try:
-        validate_server_result("tools/list", session.protocol_version, {**page, "tools": [tool]})
-    except ValueError:
-        return False
-    return True
 
 
 def _why(error: BaseException) -> str:

@@ -8,13 +8,11 @@ import asyncio
 import json
 import os
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from decimal import Decimal
 from typing import NamedTuple
 
-import anyio
-import anyio.lowlevel
 from mcp.types import JSONRPCMessage
 
 from toolsluice.values import Json
@@ -70,8 +68,8 @@ async def lines(descriptor: int, limit: int) -> AsyncIterator[bytes | Overlong]:
 class Outlet:
     """Writes whole messages in order, and never waits: what a pipe cannot take yet is kept for later."""
 
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+    def __init__(self, descriptor: int, on_broken: Callable[[], object] = lambda: None) -> None:
+        self._descriptor, self._on_broken = descriptor, on_broken
         self._backlog = bytearray()
 
     @property
@@ -94,9 +92,12 @@ class Outlet:
                 while self._backlog:
                     await asyncio.sleep(0.01)
 
+    def close(self) -> None:
+        asyncio.get_running_loop().remove_writer(self._descriptor)
+
     def _go_on(self) -> None:
         if self._write():
-            asyncio.get_running_loop().remove_writer(self._descriptor)
+            self.close()
 
     def _write(self) -> bool:
         try:
@@ -105,25 +106,36 @@ class Outlet:
             pass
         except OSError:  # the other end has gone
             self._backlog.clear()
+            self._on_broken()
         return not self._backlog
 
 
-async def write(descriptor: int, data: bytes) -> None:
-    """Raises OSError if the other end has gone."""
-    left = memoryview(data)
-    while left:
-        try:
-            left = left[os.write(descriptor, left) :]
-        except BlockingIOError:
-            await anyio.wait_writable(descriptor)
-
-
 async def _read(descriptor: int) -> bytes:
-    await anyio.lowlevel.checkpoint()  # a flood on one pipe must not starve the others
-    while True:
+    try:
+        chunk = os.read(descriptor, _CHUNK)
+    except BlockingIOError:
+        return await _next_chunk(descriptor)
+    except OSError:
+        return b""
+    await asyncio.sleep(0)  # a flood on one pipe must not starve the others
+    return chunk
+
+
+async def _next_chunk(descriptor: int) -> bytes:
+    loop = asyncio.get_running_loop()
+    chunk: asyncio.Future[bytes] = loop.create_future()
+
+    def read() -> None:
         try:
-            return os.read(descriptor, _CHUNK)
+            if not chunk.done():
+                chunk.set_result(os.read(descriptor, _CHUNK))
         except BlockingIOError:
-            await anyio.wait_readable(descriptor)
+            pass
         except OSError:
-            return b""
+            chunk.set_result(b"")
+
+    loop.add_reader(descriptor, read)
+    try:
+        return await chunk
+    finally:
+        loop.remove_reader(descriptor)
