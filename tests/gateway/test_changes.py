@@ -69,6 +69,11 @@ async def test_a_server_whose_tools_are_known_starts_at_its_first_call(place):
         assert not (await client.call_tool("b_act", {})).is_error
         assert [len(place.pids(name)) for name in "abc"] == [1, 2, 2]
 
+        (place.folder / "a.fewer").touch()  # the call is judged by what the server has now
+        with pytest.raises(MCPError, match="no such tool"):
+            await client.call_tool("act", {})
+        assert (len(await names(client)), place.calls("a")) == (7, [])
+
 
 async def test_a_server_that_keeps_failing_is_tried_less_and_less_often(place):
     place.write(server("a"), ALLOW_ALL)

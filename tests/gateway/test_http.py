@@ -1,6 +1,7 @@
-"""Two replicas on one store, behind tokens of the policy's and of a stand-in identity provider."""
+"""Two replicas on one PostgreSQL store, behind tokens of the policy's and of a stand-in identity provider."""
 
 import asyncio
+import base64
 import hashlib
 import json
 import os
@@ -64,13 +65,21 @@ def post(url, token, body=None, **headers):
 
 
 @pytest.fixture(scope="module")
-def replicas(tmp_path_factory):
+def store(postgres_server):
+    with postgres_server.database() as url, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TOOLSLUICE_KEY", base64.urlsafe_b64encode(os.urandom(32)).decode())
+        yield url
+
+
+@pytest.fixture(scope="module")
+def replicas(tmp_path_factory, store):
     place = Place(tmp_path_factory.mktemp("replicas").resolve())
     with ThreadingHTTPServer(("127.0.0.1", 0), Keys) as provider:
         provider.asked = 0
         threading.Thread(target=provider.serve_forever, daemon=True).start()
         keys = f"http://127.0.0.1:{provider.server_port}/keys"
         place.write(
+            f'store = "{store}"',
             server("a"),
             '[agents.reader]\ntools = "look"\n[agents.writer]\ntools = "*"\n[tools.look]\nrisk = "low"',
             "[limits]\nargument_bytes = 10000",
@@ -82,10 +91,7 @@ def replicas(tmp_path_factory):
             APPROVER,
         )
         with place.listening() as one, place.listening() as other, place.gate() as gate:
-            state = os.environ["XDG_STATE_HOME"]
-            yield SimpleNamespace(
-                place=place, url=one.url, other=other.url, gate=gate, provider=provider, state=state
-            )
+            yield SimpleNamespace(place=place, url=one.url, other=other.url, gate=gate, provider=provider)
         provider.shutdown()
 
 
@@ -187,7 +193,6 @@ async def test_an_agents_token_approves_nothing(replicas, mode, monkeypatch):
     async with over_http(replicas.url, "plain", mode, elicitation_callback=agree) as client:
         assert "waits in the gate's inbox" in text(await client.call_tool("act", {"mode": mode}))
     [request] = [one for one in replicas.gate.approvals.list() if one.arguments == {"mode": mode}]
-    monkeypatch.setenv("XDG_STATE_HOME", replicas.state)
     monkeypatch.setenv("TOOLSLUICE_TOKEN", "plain")
     assert "not the token of any user" in replicas.place.run("approvals", "approve", request.id).stderr
     replicas.gate.approvals.approve(request.id, by="lin")

@@ -3,6 +3,8 @@ import json
 import pytest
 
 from tests.gateway.place import ALLOW_ALL, server, text
+from toolsluice.gateway.catalogue import Catalogue
+from toolsluice.gateway.log import Log
 
 pytestmark = pytest.mark.anyio
 
@@ -44,6 +46,26 @@ async def test_words_are_masked_and_binary_is_untouched(place, mode):
     )
     assert result.structured_content == structured | {"card": "[masked card]", "data": "[masked field]"}
     assert KEY not in place.run("audit", "show", "--json").stdout
+
+
+async def test_a_model_that_reads_the_result_itself_gets_plain_words(place):
+    place.write(server("a"), ALLOW_ALL)
+    blocks = [
+        {"type": "text", "text": f"key {KEY}"},
+        {"type": "image", "data": PIXELS, "mimeType": "image/png"},
+    ]
+    with place.gate() as gate, Log(gate.masker) as log:
+        session = gate.session()
+        catalogue = Catalogue(gate, session, gate.policy.servers, log)
+        try:
+            await catalogue.open()
+            result = await session.acall("act", returning(place, content=blocks, structuredContent={"a": 1}))
+        finally:
+            await catalogue.close()
+    assert result.content.splitlines()[1:-1] == [
+        "key [masked credential]",
+        "[not text, so not shown: image/png]",
+    ]
 
 
 async def test_all_text_shares_one_limit(place):

@@ -45,6 +45,8 @@ def note(suffix, text):
 
 def listed(cursor):
     tools = [*TOOLS, *(BROKEN + ODD if "broken" in QUIRKS else [])]
+    if Path(f"{NAME}.fewer").exists():
+        return {"tools": tools[:1]}
     if many := next((int(quirk[5:]) for quirk in QUIRKS if quirk.startswith("many=")), 0):
         return {"tools": [*tools, *({"name": f"filler_{n}", "inputSchema": ANYTHING} for n in range(many))]}
     at = int(cursor or 0)

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
+from traceback import extract_tb
 
 from mcp import MCPError
 from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
@@ -84,8 +85,7 @@ class Gateway:
         except MCPError as error:
             reply = failure(exchange.id, error.code, error.message, error.data)
         except Exception as error:
-            cause = error if isinstance(error, GateError) else type(error).__name__  # others quote values
-            self.live.log.say(f"{exchange.method} failed: {cause}")
+            self.live.log.say(f"{exchange.method} failed: {_cause(error)}")
             reply = failure(exchange.id, INTERNAL_ERROR, "The gateway failed. Its log has the cause.")
         exchange.send(reply)
 
@@ -133,6 +133,16 @@ def greeted(params: dict[str, Json]) -> Client:
 
 def busy(id: int | str | None) -> Json:
     return failure(id, BUSY, "The gateway has too many requests in flight. Nothing ran. Try again shortly.")
+
+
+def _cause(error: Exception) -> str:
+    """Only the gate's own errors are sure to quote no value."""
+    place = extract_tb(error.__traceback__)[-1]
+    return (
+        str(error)
+        if isinstance(error, GateError)
+        else f"{type(error).__name__} at {place.filename}:{place.lineno}"
+    )
 
 
 async def _initialize(visit: Visit) -> dict[str, Json]:
