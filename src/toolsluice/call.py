@@ -1,7 +1,8 @@
 """One call, and what each step of the pipeline has learned about it."""
 
+import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ from toolsluice.store.audit import Event
 from toolsluice.store.calls import Entry
 from toolsluice.store.grants import Grant
 from toolsluice.store.keys import new_id
+from toolsluice.store.pages import Page
 from toolsluice.tools.fields import values_at
 from toolsluice.tools.hooks import Hook
 from toolsluice.tools.parsing import Validated
@@ -52,6 +54,7 @@ class Call:
     grant: Grant | None = None
     preview: Json = None
     trial: object = None  # its run on an overlay, if it has had one
+    page: Page | None = None  # of an earlier result, if that is what it reads
     abandoned: bool = False  # the waiting ended, but the tool runs on
 
     # Its place in the store.
@@ -95,6 +98,14 @@ class Call:
     def sandboxed(self) -> bool:
         return self.core.policy.sandbox is not None and self.builtin("Bash")
 
+    @property
+    def folder(self) -> str:
+        """Where its command runs, if not in the workspace: the same words do something else there."""
+        if not self.cwd or "shell" not in self.tool.kinds.values():
+            return ""
+        folder = os.path.realpath(self.cwd)
+        return "" if folder == self.core.policy.workspace else folder
+
     def hidden(self, *kinds: str) -> list[str]:
         """The argument paths of these kinds."""
         return [path for path, kind in self.tool.kinds.items() if kind in kinds]
@@ -102,8 +113,7 @@ class Call:
     def learn_secrets(self, arguments: Arguments) -> None:
         """From here on, the call's secret arguments are masked wherever they are echoed."""
         if self.tool.kinds and (paths := self.hidden("secret")):
-            values = (value for path in paths for value in values_at(arguments, path))
-            self.masker = self.masker.knowing(str(value) for value in values if value is not None)
+            self.masker = knowing_secrets(self.masker, paths, arguments)
 
     def prepare(self, hook: Hook, **extras: object) -> Callable[[], object]:
         """A hook, ready to call. Each gets values of its own, so none can change what another sees."""
@@ -127,3 +137,8 @@ class Call:
 
 
 RESOLVED, VALIDATED, BOUND = 1, 2, 3
+
+
+def knowing_secrets(masker: Masker, paths: Sequence[str], *arguments: Arguments) -> Masker:
+    values = (value for one in arguments for path in paths for value in values_at(one, path))
+    return masker.knowing(str(value) for value in values if value is not None)

@@ -6,11 +6,12 @@ class ToolError(Exception):
 
     From a mutation it is a promise that nothing changed. `retry=True` says that the fault is passing:
     read-only and idempotent tools are then tried again, and the model is told that a retry may help.
+    `after` is how many seconds must pass before that.
     """
 
-    def __init__(self, message: str, *, retry: bool = False) -> None:
+    def __init__(self, message: str, *, retry: bool = False, after: float = 0) -> None:
         super().__init__(message)
-        self.retry = retry
+        self.retry, self.after = retry, after
 
 
 class GateError(Exception):

@@ -11,6 +11,7 @@ from toolsluice.execution.leases import Leases
 from toolsluice.execution.sync_driver import drive
 from toolsluice.opening import open_scope
 from toolsluice.output.masking import Masker
+from toolsluice.paging import with_reader
 from toolsluice.policy.model import Mode, Policy
 from toolsluice.registry import Registry
 from toolsluice.scope import Around, Core
@@ -48,7 +49,7 @@ class Gate:
         self,
         tools: Iterable[Tool] = (),
         policy: str | os.PathLike[str] | Policy | None = None,
-        store: str | None = None,
+        store: str | os.PathLike[str] | None = None,
         *,
         approver: "Callable[[Request], object] | None" = None,
         around: Callable[..., Any] | None = None,
@@ -65,9 +66,11 @@ class Gate:
             from toolsluice.builtin import with_coding_tools
 
             tools = with_coding_tools(tools)
-        registry = Registry(tools, policy)
+        registry = Registry(with_reader(tools) if policy.paging else tools, policy)
         if not partial and not policy.servers:
             registry.verify_policy()
+        if isinstance(store, os.PathLike):
+            store = f"sqlite:///{os.fspath(store)}"
         opened = Store(store or store_url(policy.store), clock)
         try:
             self._secrets = [secrets] if isinstance(secrets, str) else list(secrets)
@@ -128,7 +131,7 @@ class Gate:
 
     def add_secrets(self, secrets: Iterable[str]) -> None:
         """Mask these values too, in the sessions that are opened from now on."""
-        self._secrets += secrets
+        self._secrets += [secrets] if isinstance(secrets, str) else secrets
         self._core = self._core._replace(masker=_masker(self.policy, self.store, self._secrets))
 
     def under(self, policy: Policy, tools: Iterable[Tool]) -> "Gate":

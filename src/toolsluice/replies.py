@@ -1,5 +1,6 @@
 """Every way a call can end, and what the model is told of it."""
 
+from toolsluice import paging
 from toolsluice.call import RESOLVED, Call
 from toolsluice.durations import spoken
 from toolsluice.errors import Refusal, StoreError, ToolError
@@ -7,6 +8,7 @@ from toolsluice.execution.steps import DeadlinePassed, Outcome, Unconfirmed
 from toolsluice.output.framing import frame, is_empty, truncate
 from toolsluice.policy.decision import Decision
 from toolsluice.result import Result, Status
+from toolsluice.store.states import MAY_HAVE_RUN
 from toolsluice.tools.jsonable import InvalidOutput
 from toolsluice.values import Json, dumps
 
@@ -25,6 +27,7 @@ UNCONFIRMED = (
 )
 EXPIRED = "Nobody approved this call in time, and it did not run. Tell the user."
 UNDONE = "This call ran earlier, and a person has undone it. It was not run again. Tell the user."
+NOT_REHEARSED = "Dry run: this call was not run, and nothing changed. Do not say that it was done."
 SPENT = "This approval has been used."
 ALREADY_MADE = "The same call had already been made, so it was not run again. This is what came of it."
 _MOST_NAMES = 50
@@ -32,7 +35,8 @@ _MOST_ERROR_CHARS = 4000
 
 
 def reply(call: Call, status: Status, code: str | None, content: str, **more: Json) -> Result:
-    approval_id = call.trace_id if call.terms else None
+    own = call.entry is None or call.entry.session == call.scope.record.id  # no other session can resume it
+    approval_id = call.trace_id if call.terms and own else None
     return Result(
         status, code, content, approval_id=approval_id, trace_id=call.trace_id, decision=call.decision, **more
     )
@@ -40,7 +44,7 @@ def reply(call: Call, status: Status, code: str | None, content: str, **more: Js
 
 def refused(call: Call, error: Exception) -> Result:
     if not isinstance(error, Refusal):
-        return reply(call, "refused", "unavailable", UNAVAILABLE, detail=described(call, error), error=error)
+        return _unable(call, UNAVAILABLE, detail=described(call, error), error=error)
     content = _with_tool_list(call) if error.message is NO_SUCH_TOOL else call.masker.text(error.message)
     cause = error.cause or (call.decision and "; ".join(call.decision.reasons))
     detail = call.masker.text(cause) if cause else None
@@ -78,7 +82,7 @@ def stale(call: Call) -> Result:
 
 
 def rehearsed(call: Call, preview: Json) -> Result:
-    content = "Dry run: this call was not run, and nothing changed. Do not say that it was done."
+    content = NOT_REHEARSED
     if call.decision and call.decision.decision == "ask":
         content += " A real run would need a person's approval."
     shown, text = call.masker.render(preview)
@@ -100,8 +104,7 @@ def delivered(call: Call, outcome: Outcome) -> tuple[Result, Json]:
         content += " Its effect stands: do not call it again." if call.mutates else " Tell the user."
         detail = call.masker.text(str(error))
         return reply(call, "failed", "invalid_output", content, detail=detail, error=error), None
-    shown, text = call.masker.render(plain, call.tool.hidden_output)
-    content = "The call succeeded, and its result is empty." if is_empty(plain) else _framed(call, text)
+    shown, content = _shown(call, plain)
     if call.terms and call.terms.edited_by:
         arguments = dumps(call.masker.value(call.arguments, call.hidden("secret", "sensitive")))
         content = f"A person changed the arguments. It ran with: {truncate(arguments, 2000)}\n{content}"
@@ -112,20 +115,25 @@ def delivered(call: Call, outcome: Outcome) -> tuple[Result, Json]:
 
 def unrecorded(call: Call, error: StoreError, after: Result | None = None) -> Result:
     """No record, no result. What a mutation returned still reaches the program."""
-    if after and call.mutates and after.status != "refused":
-        more = {"value": after.value, "detail": str(error), "error": error}
-        return reply(call, "unknown", "outcome_unknown", UNKNOWN, **more)
-    content = "The gate cannot keep its records just now, so it runs no calls. Tell the user."
-    return reply(call, "refused", "unavailable", content, detail=str(error), error=error)
+    more = {"detail": str(error), "error": error}
+    if after is None or after.status == "refused":
+        content = "The gate cannot keep its records just now, so it runs no calls. Tell the user."
+        return _unable(call, content, **more)
+    if _has_effect(call):
+        return reply(call, "unknown", "outcome_unknown", UNKNOWN, value=after.value, **more)
+    content = "The gate cannot keep its records just now, so the call's result is withheld. Tell the user."
+    return reply(call, "failed", "tool_error", content, **more)
 
 
 def described(call: Call, error: BaseException) -> str:
-    if isinstance(error, DeadlinePassed):
+    if isinstance(error, DeadlinePassed) and call.tool.timeout:
         return f"no answer within {call.tool.timeout:g} s"
     try:
         words = f"{type(error).__name__}: {error}"
     except Exception:  # someone else's __str__
         words = type(error).__name__
+    if "can only be used in that same thread" in words:  # sqlite3
+        words += " A tool with a deadline runs on a worker thread: give it timeout=None."
     return truncate(call.masker.text(words), _MOST_ERROR_CHARS)
 
 
@@ -153,10 +161,32 @@ def _unconfirmed(call: Call, outcome: Outcome, doubt: Unconfirmed) -> Result:
     said = f" The check said:\n{_framed(call, call.masker.text(doubt.words))}" if doubt.words else ""
     detail = truncate(call.masker.text(str(doubt)), _MOST_ERROR_CHARS)
     more = {"value": outcome.value, "detail": detail, "error": doubt}
-    if call.mutates or (call.hosted and call.tool.behavior != "read_only"):
+    if _has_effect(call):
         return reply(call, "unknown", "outcome_unknown", UNCONFIRMED + said, **more)
     content = f"The tool ran, but its output did not pass a check and is withheld. Tell the user.{said}"
     return reply(call, "failed", "invalid_output", content, **more)
+
+
+def _unable(call: Call, content: str, **more: Json) -> Result:
+    """The gate cannot go on. If this repeats a mutation that may have run, `refused` would be untrue."""
+    if call.entry and call.entry.mutates and call.entry.state in MAY_HAVE_RUN:
+        return reply(call, "unknown", "outcome_unknown", UNKNOWN, **more)
+    return reply(call, "refused", "unavailable", content, **more)
+
+
+def _has_effect(call: Call) -> bool:
+    return call.mutates or (call.hosted and call.tool.behavior != "read_only")
+
+
+def _shown(call: Call, plain: Json) -> tuple[Json, str]:
+    """A value masked, and the text that the model gets of it."""
+    if call.page:
+        return call.page.text, paging.later_page(call, call.page)
+    shown, text = call.masker.render(plain, call.tool.hidden_output)
+    if is_empty(plain):
+        return shown, "The call succeeded, and its result is empty."
+    is_long = len(text) > call.core.policy.limits.output_chars
+    return shown, paging.first_page(call, text) if is_long else _framed(call, text)
 
 
 def _framed(call: Call, text: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from toolsluice import pipeline, recording, replies
+from toolsluice import paging, pipeline, recording, replies
 from toolsluice.call import Call
 from toolsluice.errors import Refusal, SessionError, StoreError, ToolError
 from toolsluice.execution.steps import Outcome, Steps
@@ -146,6 +146,15 @@ class Session:
 
         return await async_driver.drive(self._resume(approval_id, wait))
 
+    def read_more(self, handle: str, page: int = 2) -> Result:
+        """A further page of a result of this session that was cut. The handle is that result's `trace_id`.
+
+        It is a call of the tool `read_more`, whether or not the model has that, and the policy applies.
+        """
+        has_it = paging.is_reader(self.find(paging.NAME))
+        session = self if has_it else self.with_tools([paging.paging_tool()])
+        return session.call(paging.NAME, {"handle": handle, "page": page})
+
     def handle(self, response: object, *, turn: object = None, wait: float = 0) -> "Turn":
         """Run the calls in a provider's response, its SDK's object or a dict, and give what to append.
 
@@ -192,20 +201,17 @@ class Session:
         cwd: str | None = None,
         host_asks: bool = True,
         inbox_only: bool = False,
-        takes_edit: bool = False,
         takes_edits: bool = False,
     ) -> Result:
         """Decide and record a call that a host will run itself. `ok` means that it may.
 
         `pending` with no `approval_id` leaves the question to the host. With one, the request is in the
-        inbox, and the same call is `ok` once it is approved. After an approver's edit it is refused, unless
-        the host `takes_edits`, and so runs the stored arguments. Without `host_asks`, every hard ask goes there;
-        with `inbox_only`, every ask. A request that was edited is refused, unless `takes_edit` promises
-        that the host will run the request's arguments in place of these.
+        inbox, and the same call is `ok` once it is approved. Without `host_asks`, every hard ask goes there;
+        with `inbox_only`, every ask. After an approver's edit the call is refused, unless the host
+        `takes_edits`, and so runs the stored arguments.
         """
         call = self._hosted(name, arguments, call_id)
         call.cwd, call.host_asks, call.inbox_only = cwd, host_asks, inbox_only
-        call.takes_edit = takes_edit
         call.takes_edits = takes_edits
         return drive(pipeline.admit(call)) or replies.reply(call, "ok", None, "The call may run.")
 

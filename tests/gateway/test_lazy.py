@@ -30,7 +30,8 @@ async def test_two_fixed_tools_lead_to_the_others_whose_rules_hold(place, mode):
             await client.call_tool("search_tools", {"query": "water"})
 
         place.write(server("a", "many=38"), "[gateway]\nlazy = 39", RULES)
-        assert [tool.name for tool in (await client.list_tools()).tools] == ["search_tools", "call_tool"]
+        listed = [tool.name for tool in (await client.list_tools()).tools]
+        assert listed == ["search_tools", "call_tool", "read_more"]
         found = text(await client.call_tool("search_tools", {"query": "water the plants"})).splitlines()[1]
         assert (json.loads(found)["name"], json.loads(found)["inputSchema"]["type"]) == ("act", "object")
         assert '"send"' not in text(await client.call_tool("search_tools", {"query": "send"}))

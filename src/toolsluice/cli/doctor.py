@@ -144,6 +144,8 @@ def _server(server: Server) -> Iterator[Check]:
     if server.url:
         for text in (server.url, *server.headers.values()):
             expanded(text)
+        if server.openapi and not os.path.isfile(server.openapi):
+            raise GateError(f'its spec {server.openapi} does not exist. Correct "openapi".')
         yield Check(name, "ok", "its variables are set. To try it, run: toolsluice tools list")
         return
     if not os.path.isdir(server.cwd or "."):

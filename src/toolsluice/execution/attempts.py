@@ -15,6 +15,7 @@ from toolsluice.tools.hooks import Hook
 
 FIRST_BACKOFF = 0.1
 MAX_BACKOFF = 5.0
+LONGEST_WAIT = 30.0  # that a tool may ask for before a retry
 
 
 class _NotEntered(Exception):
@@ -35,8 +36,10 @@ def execute(call: Call, late: Callable[[Outcome], object]) -> Steps[Outcome]:
     doubt = None
     for attempt in range(tool.retries):
         pause = min(MAX_BACKOFF, FIRST_BACKOFF * 2**attempt) * (0.5 + os.urandom(1)[0] / 512)
+        pause = max(pause, outcome.error.after) if isinstance(outcome.error, ToolError) else pause
         left = tool.timeout and tool.timeout - (time.monotonic() - began) - pause
-        if not _passing(outcome) or (left is not None and left <= 0) or (yield sleep(pause)).error:
+        is_too_late = pause > LONGEST_WAIT or (left is not None and left <= 0)
+        if not _passing(outcome) or is_too_late or (yield sleep(pause)).error:
             break
         doubt = doubt if changed_nothing(outcome) else outcome
         outcome = yield from perform(call, tool.handler, call.prepare(tool.handler), left, late)

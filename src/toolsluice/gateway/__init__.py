@@ -2,12 +2,12 @@
 
 import asyncio
 
+from toolsluice.gateway.described import upstream_of
 from toolsluice.gateway.environment import credentials
 from toolsluice.gateway.importing import collect
 from toolsluice.gateway.log import Log
 from toolsluice.gateway.readers import placeholder, readers_of
 from toolsluice.gateway.shelving import vetted
-from toolsluice.gateway.upstream import Upstream
 from toolsluice.output.masking import Masker
 from toolsluice.policy.model import Policy
 from toolsluice.sandbox.servers import confiner
@@ -26,7 +26,7 @@ def upstream_tools(policy: Policy) -> list[Tool]:
 
     async def listed(log: Log) -> list[Tool]:
         confine = confiner(policy, store_files(store_url(policy.store)))
-        upstreams = [Upstream(server, log, quiet=True, confine=confine) for server in policy.servers]
+        upstreams = [upstream_of(server, log, quiet=True, confine=confine) for server in policy.servers]
         try:
             await asyncio.gather(*(upstream.start() for upstream in upstreams))
         finally:

@@ -5,8 +5,10 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from toolsluice import paging
 from toolsluice.errors import GateError, PolicyError
 from toolsluice.gate import Gate
+from toolsluice.gateway.described import upstream_of
 from toolsluice.gateway.importing import collect, owner_of
 from toolsluice.gateway.log import Log
 from toolsluice.gateway.readers import placeholder, readers_of
@@ -57,6 +59,10 @@ class Catalogue:
     def is_upstream(self, name: str) -> bool:
         return name in self._sources
 
+    def packs(self, name: str) -> bool:
+        """Whether a tool's results are content blocks, which an HTTP API's are not."""
+        return name in self._sources and not self._sources[name].server.openapi
+
     async def open(self) -> None:
         """Start the servers side by side. Raises GateError if none starts, or the policy does not fit."""
         await self.gather(PATIENCE)
@@ -70,7 +76,7 @@ class Catalogue:
                 self._withdraw(upstream)
             self._taken.clear()
             self._take()
-        if not (self._taken or self._own):
+        if not (self._taken or self._own - {paging.NAME}):
             raise GateError("No server started, so there is nothing to serve.")
         for upstream in self.upstreams:
             upstream.on_change = self._changed
@@ -102,7 +108,7 @@ class Catalogue:
 
     def _upstream(self, server: Server) -> Upstream:
         confine = confiner(self._gate.policy, self._gate.store.database.files)
-        upstream = Upstream(server, self._log, confine=confine)
+        upstream = upstream_of(server, self._log, confine=confine)
         if self._served and server.lazy_start and (listed := self._memory.recall(server)):
             upstream.listing, upstream.offers = listed
         return upstream

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from toolsluice.errors import GateError, RegistryError
 from toolsluice.gateway import results
+from toolsluice.gateway.described import Described
 from toolsluice.gateway.log import Log
 from toolsluice.gateway.upstream import Upstream
 from toolsluice.policy.model import Server
@@ -65,6 +66,9 @@ def address(server: Server) -> str:
 
 
 def _imported(upstream: Upstream, name: str, entry: dict[str, Json], served: bool) -> Tool:
+    if isinstance(upstream, Described):
+        return upstream.tool(name)
+
     async def handler(**arguments: Json) -> Json:
         result = await upstream.request("tools/call", {"name": entry["name"], "arguments": arguments})
         return results.packed(result) if served else results.as_text(result)

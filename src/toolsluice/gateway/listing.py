@@ -3,7 +3,7 @@
 from mcp import MCPError
 from mcp.types import INVALID_PARAMS
 
-from toolsluice.gateway import lazy, wire
+from toolsluice.gateway import lazy, reading_on, wire
 from toolsluice.gateway.live import Visit
 from toolsluice.hashing import blake2s
 from toolsluice.values import Json, dumps
@@ -14,7 +14,9 @@ LIST_PATIENCE = 2.0
 
 async def tools(visit: Visit) -> dict[str, Json]:
     await visit.catalogue.gather(LIST_PATIENCE)
-    entries = lazy.entries(visit.session) if lazy.is_on(visit.session) else visit.session.tools("mcp")
+    session = visit.session
+    is_lazy = lazy.is_on(session)
+    entries = lazy.entries(session) + reading_on.entries(session) if is_lazy else session.tools("mcp")
     for entry in entries:
         entry.pop("outputSchema", None)  # a masked or shortened result might not fit it
     return page(visit, "tools", entries)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from copy import deepcopy
 
 from toolsluice.errors import ToolError
-from toolsluice.output.framing import frame, truncate
+from toolsluice.output.framing import end_of, frame, truncate
 from toolsluice.result import Result
 from toolsluice.tools.jsonable import to_json
 from toolsluice.tools.kinds import KIND_KEYWORD
@@ -88,6 +88,16 @@ def unpacked(result: Result, tool: str, limit: int) -> tuple[list[Json], Json]:
     # What the gate itself says, such as that a person changed the arguments, stands before its frame.
     notice = f"\n{result.content}".partition("\n<untrusted-")[0].strip()
     return [text_block(notice), *blocks] if notice else blocks, structured
+
+
+def left_out(result: Result, limit: int) -> str:
+    """The masked text that `unpacked` cuts from a packed result."""
+    slots = zip(_slots(result.value[_BLOCKS]), result.shown[_WORDS], strict=True)
+    texts, rests = [words for (_, key), words in slots if key == "text"], []
+    for text in texts if result.value[_BLOCKS] else [dumps(result.shown[_STRUCTURED])]:
+        rests.append(text[end_of(text, limit) :])
+        limit = max(0, limit - len(text))
+    return "\n".join(filter(None, rests))
 
 
 def text_block(text: str) -> dict[str, Json]:

@@ -32,16 +32,17 @@ def cached_policy(path: str, workspace: str | None = None) -> Policy:
 
 def checked_policy(path: str, workspace: str | None = None) -> Policy:
     """The policy as the hook holds it: with the host's tools, whether or not the file has the preset."""
+    from toolsluice.paging import with_reader
     from toolsluice.policy.load import load_policy
     from toolsluice.registry import Registry
 
     if workspace and not os.path.isdir(workspace):
         raise PolicyError(f"The workspace {workspace} is not a folder.")
     policy = load_policy(path, workspace=workspace)._replace(preset="coding", builtin=False)
-    registry = Registry((), policy)
+    registry = Registry(with_reader(()) if policy.paging else (), policy)
     if not policy.servers:
         registry.verify_policy()
-    return policy._replace(servers=(), webhooks=(), tests=())
+    return policy._replace(servers=(), webhooks=(), tests=(), paging=False)
 
 
 def _read(file: str) -> Policy | None:

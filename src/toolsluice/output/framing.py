@@ -1,7 +1,10 @@
 """How a result is put before the model: cut to size, and marked as data."""
 
 from toolsluice.hashing import blake2s
+from toolsluice.output.cues import MARK
 from toolsluice.values import Json
+
+_LONGEST_MARK = 32
 
 
 def is_empty(value: Json) -> bool:
@@ -18,7 +21,16 @@ def truncate(text: str, limit: int) -> str:
     """
     if len(text) <= limit:
         return text
-    return f"{text[:limit]}\n[truncated: {len(text) - limit} of {len(text)} characters were cut]"
+    end = end_of(text, limit)
+    return f"{text[:end]}\n[truncated: {len(text) - end} of {len(text)} characters were cut]"
+
+
+def end_of(text: str, limit: int, start: int = 0) -> int:
+    """Where a piece of at most `limit` characters ends. Not in a mask: half of one would read as data."""
+    if (end := start + limit) >= len(text):
+        return len(text)
+    opening = text.rfind(MARK, max(start + 1, end - _LONGEST_MARK), end + len(MARK) - 1)
+    return opening if opening > 0 and "]" not in text[opening:end] else end
 
 
 def frame(tool: str, text: str) -> str:

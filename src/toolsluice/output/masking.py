@@ -11,7 +11,7 @@ from toolsluice.output.cues import CREDENTIAL, FIELD, MARK, Span, encode
 from toolsluice.output.names import names_credential
 from toolsluice.values import Json, dumps
 
-__all__ = ["DETECTORS", "MARK", "Masker"]
+__all__ = ["DETECTORS", "MARK", "Masker", "spellings"]
 
 DETECTORS = ("phone", "email")
 
@@ -30,7 +30,7 @@ class Masker:
                 raise GateError(f'unknown detector "{name}": the detectors are {", ".join(DETECTORS)}')
         self._kinds = (*cues.CREDENTIALS, "card", "national id", *optional)
         self._fields = frozenset(name.casefold() for name in fields)
-        self._declared = _spellings(secrets)
+        self._declared = spellings(secrets)
         self._echoes: frozenset[str] = frozenset()
         self._literals = _with_escaped(self._declared)
         self._for_approver = False
@@ -42,7 +42,7 @@ class Masker:
         if not echoes:
             return self
         other = self._copy()
-        other._echoes = self._echoes | _spellings(echoes)
+        other._echoes = self._echoes | spellings(echoes)
         other._literals = self._literals | _with_escaped(other._echoes)
         return other
 
@@ -164,7 +164,7 @@ def _occurrences(data: bytes, literals: Iterable[str]) -> Iterator[Span]:
             start = data.find(literal, start + len(literal))
 
 
-def _spellings(secrets: Iterable[str]) -> frozenset[str]:
+def spellings(secrets: Iterable[str]) -> frozenset[str]:
     """Each secret as it is, and as JSON and URLs write it."""
     found: set[str] = set()
     for secret in filter(None, map(str.strip, secrets)):

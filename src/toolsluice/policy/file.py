@@ -48,6 +48,7 @@ class OAuthTable(Table):
 class ServerTable(Table):
     command: list[str] = []
     url: str | None = None
+    openapi: str | None = None
     env: dict[str, str] = {}
     headers: dict[str, str] = {}
     cwd: str = "."
@@ -185,6 +186,7 @@ class PolicyFile(Table):
     commands: Names = []
     embeddings: bool | str | None = None
     builtin: bool = False
+    paging: bool = False
     sandbox: bool | SandboxTable = False
     limits: LimitsTable = msgspec.field(default_factory=LimitsTable)
     mask: MaskTable = msgspec.field(default_factory=MaskTable)

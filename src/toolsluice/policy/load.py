@@ -108,6 +108,7 @@ def _assemble(chain: Sequence[Source], workspace: str) -> Policy:
         gateway=serving(chain),
         embeddings=_last(map(_embeddings, chain)) or None,
         builtin=files[-1].builtin,
+        paging=files[-1].paging,
         sandbox=sandbox_of(chain),
     )
 
@@ -191,6 +192,8 @@ def _users(chain: Sequence[Source]) -> tuple[dict[str, User], dict[str, str]]:
 
 
 def _server(source: Source, name: str, table: ServerTable) -> Server:
+    if table.openapi is not None and (not (table.openapi and table.url) or table.command or table.oauth):
+        raise ValueError(f'[servers.{name}]: "openapi" needs a file and "url", and no "command" or "oauth".')
     if bool(table.command) == bool(table.url):
         raise ValueError(f'[servers.{name}]: give either "command" or "url".')
     if table.sandbox and table.url:
@@ -200,9 +203,11 @@ def _server(source: Source, name: str, table: ServerTable) -> Server:
     with at(f"[servers.{name}]: oauth"):
         login = table.oauth and oauth(table.oauth)
     cwd = source.locate(table.cwd)
-    return Server(
+    server = Server(
         name, tuple(table.command), table.url, table.env, table.headers, cwd, table.prefix, table.trust_hints
     )._replace(oauth=login, lazy_start=table.lazy_start, unquote=table.unquote, sandbox=table.sandbox)
+    spec = table.openapi and source.locate(table.openapi)
+    return server._replace(openapi=spec, lazy_start=False) if spec else server
 
 
 def _webhooks(file: PolicyFile) -> list[Webhook]:

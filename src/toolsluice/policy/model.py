@@ -131,6 +131,7 @@ class Server(NamedTuple):
     lazy_start: bool = False
     unquote: bool = False
     sandbox: bool = False
+    openapi: str | None = None  # the spec of an HTTP API at `url`, absolute
 
 
 class Client(NamedTuple):
@@ -213,6 +214,7 @@ class Policy(NamedTuple):
     embeddings: str | None  # a model's name on Hugging Face, or its folder, absolute
     builtin: bool  # the gate has the built-in coding tools
     sandbox: Sandbox | None
+    paging: bool = False  # the gate has the tool that reads on in a long result
 
     @property
     def agents(self) -> list[str]:

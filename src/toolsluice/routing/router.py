@@ -8,6 +8,7 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
+from toolsluice import paging
 from toolsluice.errors import GateError, StoreError
 from toolsluice.routing.catalogue import Catalogue
 from toolsluice.routing.entry import Entry
@@ -63,6 +64,7 @@ class Router:
         # A framework can go on with a call only while its tool is listed.
         newest = {call.tool: call for call in reversed(calls)}.values()
         chosen.update(call.tool for call in newest if call.seq > spoken or call.status == "pending")
+        chosen.add(paging.NAME)  # any result may point to it
         return _tools(scope, sorted(chosen & names.keys(), key=names.__getitem__))
 
     def _catalogue(self, scope: Scope) -> Catalogue:

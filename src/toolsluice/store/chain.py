@@ -78,6 +78,7 @@ def prune(store: Store, before: float) -> int:
             removed += _prune_chain(database, key, session, cutoff)
     with database.transaction(durable=True):
         erased = store.calls.forget(before)
+        store.pages.forget(before)
         database.execute("DELETE FROM grants WHERE expires < ?", (min(before, store.now()),))
         store.audit.append(Event("retention", GATE), {"before": before, "records": removed, "calls": erased})
     return removed

@@ -36,6 +36,12 @@ MIGRATIONS: list[str] = [
         expires DOUBLE PRECISION NOT NULL, uses_left BIGINT, granted_by TEXT NOT NULL
     );
     CREATE INDEX grants_by_tool ON grants (tool, expires);
+    CREATE TABLE pages (
+        number {serial}, session TEXT NOT NULL, handle TEXT NOT NULL, page INTEGER NOT NULL,
+        expires DOUBLE PRECISION NOT NULL, size INTEGER NOT NULL, contents {blob} NOT NULL,
+        UNIQUE (session, handle, page)
+    );
+    CREATE INDEX pages_by_age ON pages (expires, size);
     CREATE TABLE audit (
         id {serial}, session TEXT NOT NULL, seq BIGINT NOT NULL, time BIGINT NOT NULL, event TEXT NOT NULL,
         trace_id TEXT, agent TEXT, user_id TEXT, tenant TEXT, tool TEXT, approver TEXT, status TEXT,

@@ -12,6 +12,7 @@ from toolsluice.store.grants import GrantTable
 from toolsluice.store.keys import Key
 from toolsluice.store.marks import Marks
 from toolsluice.store.origins import Origins
+from toolsluice.store.pages import Pages
 from toolsluice.store.schema import migrate, read_setting, write_setting
 from toolsluice.store.sessions import Sessions
 from toolsluice.store.sqlite import MEMORY, SQLite
@@ -55,6 +56,7 @@ class Store:
         self.sessions = Sessions(database)
         self.marks = Marks(database)
         self.origins = Origins(database)
+        self.pages = Pages(database, self.key, self.now)
 
     @property
     def is_shared(self) -> bool:

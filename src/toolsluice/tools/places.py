@@ -49,7 +49,9 @@ def types_at(nodes: Iterable[Node]) -> set[str]:
 def marked_paths(root: Node, only: frozenset[str] = _MARKS) -> dict[str, set[str]]:
     """The marks at each path. The root's own are under the empty path."""
     paths: dict[str, set[str]] = {}
-    if _marks_below([root]) & only:
+    written = root.graph.document.origins.values()  # most schemas have no mark, and are spared the walk
+    has_marks = any(KIND_KEYWORD in one or one.get("format") == "password" for one in written)
+    if has_marks and _marks_below([root]) & only:
         for count, (path, marks) in enumerate(_walk([root], (), frozenset(), only)):
             if count > _MOST_PATHS:
                 raise RegistryError(f"more than {_MOST_PATHS} fields have a kind")
