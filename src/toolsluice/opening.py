@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from toolsluice.clock import time_zone
 from toolsluice.errors import SessionError
 from toolsluice.policy.model import DEFAULT_AGENT, MODES, Mode
-from toolsluice.scope import Core, Scope
+from toolsluice.scope import Core, Scope, narrowed
 from toolsluice.store.audit import GATE
 from toolsluice.store.sessions import SessionRecord
 from toolsluice.user import User
@@ -49,7 +49,7 @@ def open_scope(
     if parent:
         record = record._replace(root=parent.root, parent=parent.id, agents=(*parent.agents, agent))
     record = core.store.sessions.open(record)
-    return Scope(core, _narrowed(core, record), user, dict(inject))
+    return Scope(core, narrowed(core, record), user, dict(inject))
 
 
 def _agent(core: Core, agent: str | None) -> str:
@@ -61,16 +61,3 @@ def _agent(core: Core, agent: str | None) -> str:
     if declared and agent not in declared:
         raise SessionError(f"The policy has no agent {agent!r}. It has: {', '.join(declared)}.")
     return agent
-
-
-def _narrowed(core: Core, record: SessionRecord) -> SessionRecord:
-    """A child is held to its ancestors' modes and dry runs as they are now."""
-    ancestor: SessionRecord | None = record
-    while ancestor and ancestor.parent and (ancestor := core.store.sessions.get(ancestor.parent)):
-        mode = record.mode and max(record.mode, ancestor.mode or "default", key=MODES.index)
-        record = record._replace(
-            mode=mode or ancestor.mode,
-            dry_run=record.dry_run or ancestor.dry_run,
-            timezone=record.timezone or ancestor.timezone,
-        )
-    return record

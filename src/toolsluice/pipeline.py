@@ -15,6 +15,7 @@ from toolsluice.policy.decide import decide, parts_of, writes
 from toolsluice.policy.decision import Decision, denial
 from toolsluice.provenance import tracing
 from toolsluice.result import Result
+from toolsluice.scope import tightened
 from toolsluice.store.calls import Raced
 
 MAX_ROUNDS = 100
@@ -78,7 +79,9 @@ def _steps(call: Call) -> Steps[Result | None]:
     if decision.decision == "deny":
         raise Refusal(decision.code or "denied", replies.denied(decision))
     ledger.join_others(call)
-    if call.mutates and call.scope.record.dry_run:
+    if call.changes and call.scope.record.dry_run:
+        if call.hosted:  # a host takes `ok` for leave to run it
+            raise Refusal("denied", replies.NOT_REHEARSED, cause="the session is a dry run")
         return replies.rehearsed(call, (yield from consulting.preview(call)))
     if call.entry or decision.decision == "ask":
         from toolsluice.approvals import asking
@@ -111,6 +114,8 @@ def validate(call: Call) -> None:
     call.validated = call.tool.validate(call.terms.given if call.terms else call.raw, call.core.policy.limits)
     call.stage = VALIDATED
     call.learn_secrets(call.validated.arguments)
+    if call.terms and call.terms.original:
+        call.learn_secrets(call.terms.original)
 
 
 def bind(call: Call) -> None:
@@ -187,6 +192,10 @@ def settle_hosted(call: Call, outcome: Outcome) -> Result:
 def _require_live(call: Call) -> None:
     if call.store.sessions.stopped(call.scope.record.id):
         raise Refusal("session_stopped", replies.STOPPED, cause="the session has been stopped")
+    if call.changes and (stricter := tightened(call.scope)):
+        call.scope = stricter
+        resolve(call)
+        call.stage = BOUND
 
 
 def _rebound(call: Call, arguments: object) -> Call:

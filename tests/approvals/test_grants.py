@@ -74,3 +74,25 @@ def test_a_hard_ask_cannot_be_granted(shop):
     with pytest.raises(ApprovalError, match="cannot be granted"):
         gate.approvals.approve(id, by="lin", grant=GrantTerms())
     assert gate.approvals.get(id).state == "waiting"
+
+
+@pytest.mark.parametrize(("parent", "status"), [("boss", "pending"), ("helper", "ok")])
+def test_a_grant_to_one_agent_is_not_borrowed_by_delegating_to_it(shop, parent, status):
+    gate = shop.gate()
+    id = gate.session("helper").call("update", CANCEL).approval_id
+    gate.approvals.approve(id, by="lin", grant=GrantTerms(any_session=True))
+    assert gate.session(parent).delegate("helper").call("update", CANCEL).status == status
+
+
+@pytest.mark.parametrize("grant", [None, GrantTerms()])
+def test_leave_to_run_a_command_in_one_folder_does_not_hold_in_another(shop, tmp_path, grant):
+    gate = shop.gate('preset = "coding"')
+    session = gate.session()
+
+    def publish(folder):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        return session.admit("Bash", {"command": "npm publish"}, cwd=str(tmp_path / folder), inbox_only=True)
+
+    request = gate.approvals.approve(publish("draft").approval_id, by="lin", grant=grant)
+    assert [publish(folder).status for folder in ("live", "draft", "live")] == ["pending", "ok", "pending"]
+    assert f"in the folder {tmp_path / 'draft'}" in request.effects

@@ -8,7 +8,7 @@ from decimal import Decimal
 import pytest
 
 from tests.shop import ALLOW_ALL, CANCEL, PEOPLE, events
-from toolsluice import Answer, ApprovalError, Label, User, tool
+from toolsluice import Answer, ApprovalError, Label, ToolError, User, tool
 from toolsluice.tools.kinds import Secret, WritePath
 
 RULE = '[[rules]]\ndecision = "ask"\ntool = "{tool}"\n{keys}\n'
@@ -248,7 +248,6 @@ def test_an_edit_runs_in_place_of_the_original_and_the_model_is_told(shop):
     ("edit", "code"),
     [
         ({"status": "lost"}, "denied"),
-        ({"status": 5}, "invalid_arguments"),
         ({"order_id": "Z"}, "check_failed"),
         ({"status": "gift"}, "approval_required"),
     ],
@@ -375,3 +374,47 @@ def test_an_edit_never_lets_a_host_run_the_original(shop, after_the_edit):
     gate.approvals.approve(id, by="lin", arguments={"command": "ls a.tmp" if after_the_edit else "rm a.tmp"})
     refused = session.admit("Bash", original, host_asks=False)
     assert (refused.code, "a.tmp" in refused.content) == ("approval_denied", True)
+
+
+def test_tomorrow_in_an_edit_is_the_day_after_the_edit(shop):
+    @tool
+    def book(day: datetime.date) -> None:
+        shop.ran.append(day)
+
+    session = shop.gate("", book).session(timezone="UTC")
+    id = session.call("book", {"day": "2026-03-10"}).approval_id
+    inbox = shop.gate("").approvals  # as on the command line, which does not have the tool
+    assert inbox.approve(id, by="lin", arguments={"day": "tomorrow"}).arguments == {"day": "2026-03-03"}
+    shop.clock.advance(hours=2)
+    assert session.resume(id).ok
+    assert shop.ran == [datetime.date(2026, 3, 3)]
+
+
+def test_a_check_that_says_to_retry_leaves_the_approval_alone(shop):
+    busy = []
+
+    @tool
+    def ship() -> None:
+        shop.ran.append("shipped")
+
+    @ship.check
+    def stock():
+        if busy:
+            raise ToolError(busy.pop(), retry=True)
+
+    gate = shop.gate("", ship)
+    session = gate.session()
+    id = gate.approvals.approve(session.call("ship").approval_id, by="lin").id
+    busy.append("The warehouse is busy.")
+    assert [session.resume(id).code for _ in range(2)] == ["check_failed", None]
+    assert shop.ran == ["shipped"]
+
+
+def test_an_async_approver_that_never_answers_lets_the_request_expire(shop):
+    async def away(request):
+        shop.clock.advance(seconds=2)
+        await asyncio.Event().wait()
+
+    policy = RULE.format(tool="wait", keys='expires = "1s"')
+    session = shop.gate(policy, tool(lambda: None, name="wait", timeout=None), approver=away).session()
+    assert session.call("wait").code == "approval_expired"

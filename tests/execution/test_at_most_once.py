@@ -9,7 +9,7 @@ from decimal import Decimal
 import pytest
 
 from tests.shop import ALLOW_ALL, CANCEL, events
-from toolsluice import ApprovalError, Injected, ToolError, User, tool
+from toolsluice import ApprovalError, Injected, Tool, ToolError, User, tool
 
 REFUND = {"order_id": "A", "amount": 20}
 MAIL = {"to": "a@example.org", "text": "hi"}
@@ -258,3 +258,62 @@ def test_a_repeat_does_not_run_after_retention_has_ended(shop):
         assert gate.store.calls.forget(gate.store.now() + 1) == 1
     again = session.call("update", CANCEL, call_id="1")
     assert (again.ok, again.replayed, again.value, len(shop.ran)) == (True, True, None, 1)
+
+
+@pytest.mark.parametrize("key", [(), ("order", "line")])
+def test_spelling_out_a_schemas_default_does_not_make_another_call(shop, key):
+    def pay(**arguments):
+        shop.ran.append(arguments)
+        raise ConnectionError
+
+    fields = {"order": {"type": "string"}, "line": {"type": "integer", "default": 1}}
+    imported = Tool.from_schema("pay", "", {"type": "object", "properties": fields}, pay, key=key)
+    gate = shop.gate(ALLOW_ALL, imported)
+    gate.session(id="a").call("pay", {"order": "A"})
+    gate.session(id="b" if key else "a").call("pay", {"order": "A", "line": 1})
+    assert shop.ran == [{"order": "A"}]
+
+
+def test_a_business_key_does_not_take_two_sessions_without_a_user_for_one_person(shop):
+    @tool(key="order_id")
+    def pay(order_id: str) -> str:
+        return "paid to Ann's account"
+
+    @pay.check
+    def owns(customer: Injected[str]):
+        return customer == "ann"
+
+    gate = shop.gate(ALLOW_ALL, pay)
+    results = [
+        gate.session(inject={"customer": name}).call("pay", {"order_id": "A"})
+        for name in ("ann", "bo", "ann")
+    ]
+    assert [(one.code, one.replayed) for one in results] == [
+        (None, False),
+        ("check_failed", False),
+        (None, True),
+    ]
+
+
+@pytest.mark.parametrize("nothing", [0, [], {}, ""])
+def test_a_reconcile_that_finds_nothing_does_not_make_it_a_success(shop, nothing):
+    @tool
+    def pay():
+        raise ConnectionError
+
+    pay.reconcile(lambda: nothing)
+    gate = shop.gate(ALLOW_ALL, pay)
+    assert [gate.session(id="a").call("pay").status for _ in range(2)] == ["unknown"] * 2
+    assert len(gate.approvals.unsettled()) == 1
+
+
+def test_the_log_says_which_call_did_an_approved_calls_work(shop):
+    gate = shop.gate()
+    sessions = [gate.session(), gate.session()]
+    ids = [session.call("refund", REFUND).approval_id for session in sessions]
+    gate.approvals.approve_all(ids, by="lin")
+    assert sessions[0].resume(ids[0]).ok
+    second = sessions[1].resume(ids[1])
+    assert (second.replayed, second.approval_id) == (True, None)  # not an id that it could never resume
+    [joined] = gate.audit.search(trace_id=ids[1], event="joined")
+    assert joined.detail == {"successor": ids[0]}

@@ -86,3 +86,16 @@ def test_a_read_only_database_runs_no_tool(tmp_path, postgres_url):
         )
     with shop.gate(ALLOW_ALL) as gate:
         _assert_nothing_runs(shop, gate.session(id="chat"), "read-only")
+
+
+def test_a_store_that_fails_never_calls_what_ran_refused(tmp_path):
+    shop = Shop(tmp_path, f"sqlite:///{tmp_path}/store.db")
+    with shop.gate(ALLOW_ALL) as gate:
+        session = gate.session()
+        assert session.call("update", CANCEL, call_id="1").ok
+        gate.store.database.query("PRAGMA query_only = ON")
+        read = session.call("query", {"order_id": "A"})
+        assert (read.status, read.value, shop.ran[-1]) == ("failed", None, ("query", "A"))
+        assert session.call("update", CANCEL, call_id="1").status == "unknown"
+        assert session.settle("update", CANCEL, output="a host ran it").status == "unknown"
+        assert session.call("update", CANCEL, call_id="2").status == "refused"

@@ -148,3 +148,18 @@ def test_only_the_callers_prompts_count_as_the_users_words(project):
         event = {"hook_event_name": "UserPromptSubmit", "session_id": "chat", "prompt": str(source)}
         assert project.answer(event | source) is None
     assert [record.detail["text"] for record in project.records()] == ["{}", "{'source': 'user'}"]
+
+
+def test_a_command_that_its_approvers_edited_does_not_run_as_it_was(project):
+    project.add_rules(TWO_PEOPLE)
+
+    def deploy():
+        return project.answer(project.event("Bash", {"command": "deploy production"}))
+
+    id = re.search(r"request (\w+)", reason_of(deploy()))[1]
+    with project.gate() as gate:
+        edited = gate.approvals.approve(id, by=User("mei"), arguments={"command": "deploy staging"})
+        gate.approvals.approve(edited.id, by=User("lin"))
+    answer = deploy()
+    assert decision_of(answer) == "deny"
+    assert "deploy staging" in reason_of(answer)

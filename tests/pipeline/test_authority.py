@@ -104,3 +104,28 @@ def test_mistakes_in_the_set_up_fail_at_start_up(shop):
         shop.gate('[tools.update]\nkinds = { amont = "amount" }')
     with pytest.raises(SessionError, match="no agent 'bt'"):
         shop.gate('[agents.bot]\ntools = ["*"]').session("bt")
+
+
+@pytest.mark.parametrize(
+    ("change", "code"),
+    [({"mode": "plan"}, "denied"), ({"mode": "ask_all"}, "approval_required"), ({"dry_run": True}, None)],
+)
+def test_a_stricter_mode_reaches_sessions_that_are_already_open(shop, change, code):
+    parent = shop.gate(ALLOW_ALL).session(id="chat")
+    child = parent.delegate("helper")
+    shop.gate(ALLOW_ALL).session(id="chat", **change)
+    assert [session.call("update", CANCEL).code for session in (parent, child)] == [code, code]
+    assert shop.ran == []
+
+
+def test_a_milder_mode_does_not(shop):
+    gate = shop.gate(ALLOW_ALL)
+    careful = gate.session(id="chat", mode="ask_all")
+    assert gate.session(id="chat", mode="default").check("update", CANCEL).decision == "allow"
+    assert careful.call("update", CANCEL).status == "pending"
+
+
+def test_a_dry_run_gives_a_host_no_leave_to_write(shop):
+    session = shop.gate(ALLOW_ALL).session(dry_run=True)
+    assert session.admit("update", CANCEL).code == "denied"
+    assert session.admit("query", {"order_id": "A"}).ok

@@ -128,7 +128,10 @@ def _raises(error):
     ("rule", "code"),
     [
         (lambda items: items.clear(), None),
+        (lambda: True, None),
         (lambda: False, "check_failed"),
+        (lambda: 0, "check_failed"),
+        (lambda: ["not yours"], "unavailable"),
         (lambda: "not yours", "check_failed"),
         (lambda: _raises(ToolError("not yours")), "check_failed"),
         (lambda: _raises(KeyError("/srv/app")), "unavailable"),

@@ -73,3 +73,29 @@ def test_a_secrets_default_is_not_shown_to_the_model():
     listed = json.dumps(Gate([log_in], store="memory").session().tools("mcp"))
     assert "phrase" in listed
     assert ARGUMENT not in listed
+
+
+@pytest.mark.parametrize("answer", ["edit another field", "edit the secret", "deny", "settle"])
+def test_a_persons_answer_leaks_no_secret_argument(shop, answer):
+    @tool
+    def log_in(phrase: Secret, note: str, tries: int = 1) -> None:
+        raise ConnectionError
+
+    gate = shop.gate("", log_in)
+    session, inbox = gate.session(), gate.approvals
+    id = session.call("log_in", {"phrase": ARGUMENT, "note": f"with {ARGUMENT}"}).approval_id
+    if answer == "deny":
+        inbox.deny(id, by="lin", reason=f"not with {ARGUMENT}")
+    else:
+        edits = {"edit another field": {"tries": 2}, "edit the secret": {"phrase": "another one"}}
+        inbox.approve(id, by="lin", arguments=edits.get(answer))
+    said = session.resume(id).content
+    if answer == "settle":
+        inbox.settle(id, ran=True, by="lin", note=f"{ARGUMENT} worked")
+    assert ARGUMENT not in said + repr(list(gate.audit.search()))
+
+
+def test_one_secret_can_be_added_as_text(shop):
+    gate = shop.gate()
+    gate.add_secrets(DECLARED)
+    assert gate.masker.text(f"be {DECLARED}") == "be [masked credential]"

@@ -96,6 +96,7 @@ def _file(call: Call, decision: Decision, preview: Json) -> None:
 def _terms(call: Call, decision: Decision, preview: Json) -> Terms:
     masker, secret_paths = call.masker.credentials_only(), call.hidden("secret")
     lifted = all(effect.kind != "opaque" and effect.allowable for effect in call.effects)
+    folder = [f"in the folder {call.folder}"] if call.folder else []
     card = {
         "arguments": masker.value(call.arguments, secret_paths),
         "preview": call.masker.credentials_only(all_echoes=True).value(preview),
@@ -103,7 +104,7 @@ def _terms(call: Call, decision: Decision, preview: Json) -> Terms:
         "risk": call.tool.risk,
         "rule": decision.rule,
         "reasons": [masker.text(reason) for reason in decision.reasons],
-        "effects": [masker.text(str(effect)) for effect in call.effects],
+        "effects": [masker.text(str(effect)) for effect in (*call.effects, *folder)],
         "scripts": {effect.shows[0]: masker.text(effect.shows[1]) for effect in call.effects if effect.shows},
         "origins": marks(call),
         "grantable": lifted and not decision.hard,
@@ -114,12 +115,17 @@ def _terms(call: Call, decision: Decision, preview: Json) -> Terms:
     needs, warnings = decision.needs or Needs(), _warnings(decision)
     hidden = tuple(call.hidden("secret", "sensitive"))
     terms = Terms(_binding(call), call.tool.fingerprint, given, needs, warnings, hidden, card)
-    return terms._replace(edited_by=call.terms.edited_by if call.terms else None)
+    return terms._replace(
+        edited_by=call.terms.edited_by if call.terms else None,
+        schema=call.tool.input_schema if call.tool.handler else None,
+        date_paths=tuple(call.hidden("date")),
+        timezone=call.scope.record.timezone or call.core.policy.timezone,
+    )
 
 
 def _binding(call: Call) -> str:
     effects = sorted([str(effect), *(effect.shows or ())] for effect in call.effects)
-    bound = [call.scope.record.id, call.tool.fingerprint, call.arguments, effects, call.preview]
+    bound = [call.scope.record.id, call.tool.fingerprint, call.arguments, call.folder, effects, call.preview]
     return call.store.key().digest("approval", canonical(bound))
 
 

@@ -9,6 +9,7 @@ from toolsluice.approvals.grants import give
 from toolsluice.approvals.people import Person, person
 from toolsluice.approvals.request import Answer, GrantTerms, Request, Who
 from toolsluice.approvals.terms import Terms
+from toolsluice.call import knowing_secrets
 from toolsluice.errors import ApprovalError
 from toolsluice.execution.history import DID_NOT_RUN, DID_RUN
 from toolsluice.output.visible import visible
@@ -80,10 +81,9 @@ class Approvals:
         """One denial ends a request, whatever its quorum. The model reads `reason`."""
         who = self._person(by)
         self._find(id, who)
-        reason = reason and recording.clipped(self._core.masker, reason)
         with self._store.transaction(durable=True):
             entry, stored, terms = self._waiting(id, who)
-            terms = terms._replace(denied_by=who.name)
+            terms, reason = terms._replace(denied_by=who.name), self._masked(entry, reason)
             ending = Ending("refused", "approval_denied", replies.not_approved(reason))
             stored = stored._replace(request=terms.as_json())
             entry = self._store.calls.move(entry, "denied", contents=stored, ending=ending)
@@ -107,7 +107,8 @@ class Approvals:
         if isinstance(answer, bool):
             answer = Answer(answer)
         if not isinstance(answer, Answer) or not isinstance(answer.approve, bool):
-            raise ApprovalError(f"An approver returns True, False, None or an Answer, not {answer!r}.")
+            said = self._core.masker.text(repr(answer))
+            raise ApprovalError(f"An approver returns True, False, None or an Answer, not {said}.")
         if not answer.approve:
             return self.deny(id, by=answer.by, reason=answer.reason)
         return self.approve(
@@ -132,9 +133,7 @@ class Approvals:
                 entry = self._store.calls.move(entry, "succeeded", ending=DID_RUN)
             else:
                 entry = self._store.calls.move(entry, "failed", ending=DID_NOT_RUN)
-            self._record(
-                entry, "settled", who, ran=ran, note=note and recording.clipped(self._core.masker, note)
-            )
+            self._record(entry, "settled", who, ran=ran, note=self._masked(entry, note))
         return self._view(entry)
 
     def _open(self, states: Iterable[State], by: Who | None, session: str | None) -> builtins.list[Request]:
@@ -170,6 +169,13 @@ class Approvals:
             return Request.of(entry, Terms.from_json(stored.request), {})
         masker = self._core.masker.credentials_only()
         return Request.of(entry, None, masker.value(stored.arguments, stored.secret_paths) if stored else {})
+
+    def _masked(self, entry: Entry, words: str | None) -> Json:
+        """What a person says about a call may quote its secret arguments."""
+        masker = self._core.masker
+        if words and (stored := self._store.calls.contents(entry)):
+            masker = knowing_secrets(masker, stored.secret_paths, stored.arguments)
+        return words and recording.clipped(masker, words)
 
     def _record(self, entry: Entry, event: str, who: Person, **detail: Json) -> None:
         self._store.audit.append(entry.event(event, who.name), {"authenticated": who.authenticated, **detail})

@@ -27,6 +27,9 @@ class Terms(NamedTuple):
     edited_by: str | None = None
     original: Arguments | None = None  # after an edit, the arguments that `binding` is of
     denied_by: str | None = None
+    date_paths: tuple[str, ...] = ()  # an edit's "tomorrow" is fixed when it is typed,
+    timezone: str | None = None  # in the session's time zone
+    schema: Json = None  # the tool's input schema, for a process that checks an edit without the tool
 
     def answered_by(self) -> str:
         return self.denied_by or ", ".join(vote.name for vote in self.votes)

@@ -12,7 +12,7 @@ from toolsluice.values import Json
 
 
 def check(call: Call) -> Steps[None]:
-    """A check refuses by raising ToolError, or by returning False or a message."""
+    """A check refuses by raising ToolError, or by returning False or a message. None or True passes."""
     tool = call.tool
     if not call.hosted:
         if tool.handler is None:
@@ -21,8 +21,11 @@ def check(call: Call) -> Steps[None]:
         call.ready = call.prepare(tool.handler)
     for hook in tool.checks:
         answer = yield from _consult(call, hook, "check")
-        if answer is False or isinstance(answer, str):
-            raise failed_check(call, answer or "a business rule does not permit it")
+        if isinstance(answer, str) or answer == 0:  # a database says False as 0
+            raise failed_check(call, str(answer or "a business rule does not permit it"))
+        if answer not in (None, True):  # a list might hold the rows found, or the problems
+            cause = f"a check must return None, True, False or a message, not a {type(answer).__name__}"
+            raise Refusal("unavailable", replies.UNAVAILABLE, cause=cause)
 
 
 def preview(call: Call) -> Steps[Json]:

@@ -62,6 +62,7 @@ def _await(call: Call) -> Steps[Entry]:
         other, call.handed_over = call.handed_over, None
         with call.store.transaction():
             calls.move(entry._replace(successor=other.id), "superseded")
+            call.store.audit.append(entry.event("joined"), {"successor": other.id})
     found = call.scope.find(entry.tool)
     limits = {"running": began + ((found and found[0].timeout) or _LONGEST_WAIT) + LEASE_SECONDS}
     limits["waiting"] = call.patience
@@ -86,7 +87,7 @@ def _reconcile(call: Call, entry: Entry) -> Steps[Entry]:
         found = Outcome(error=refusal)
     if found.error is not None:
         recording.note(call, "reconcile_failed", cause=replies.described(call, found.error))
-    if found.value is None:
+    if not found.value and found.value is not False:  # 0 or [] is what a search gives that found nothing
         return entry
     if found.value is not False:
         checked = yield from confirmed(call, Outcome(None if found.value is True else found.value))

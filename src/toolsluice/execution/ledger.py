@@ -6,10 +6,11 @@ and `Raced` sends the pipeline back to start from there. Each write looks again,
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 
 from toolsluice import footprint, recording, replies
 from toolsluice.call import BOUND, Call
-from toolsluice.errors import Refusal
+from toolsluice.errors import Refusal, ToolError
 from toolsluice.execution.attempts import changed_nothing
 from toolsluice.execution.steps import Outcome
 from toolsluice.result import Result
@@ -25,12 +26,13 @@ _NO_LEASE = nullcontext()
 def identify(call: Call) -> None:
     """Work out the digests by which the store knows a call."""
     digest, tool, session = call.store.key().digest, call.tool, call.scope.record
-    bound = canonical(call.arguments)
-    call.fingerprint = digest("arguments", tool.name, bound)
+    meant = tool.meant(call.arguments)
+    bound = canonical(meant)
+    call.fingerprint = digest("arguments", tool.name, call.folder, bound)
     if call.call_id and call.entry is None:
         given = bound if call.arguments is call.validated.arguments else canonical(call.validated.arguments)
         call.identity = digest("call", session.id, tool.name, given, repr((call.call_id, call.turn)))
-    values = [call.arguments.get(name) for name in tool.key]
+    values = [meant.get(name) for name in tool.key]
     if call.mutates and any(value is not None for value in values):
         call.business_key = digest("key", session.tenant or "", tool.name, canonical(values))
 
@@ -39,8 +41,10 @@ def join_own(call: Call) -> None:
     """Join what this same caller began. It comes before the checks, which the earlier run may have upset."""
     if call.mutates:
         _join_session(call)
-        holder = _key_holder(call)
-        if holder and (holder.user, holder.agent) == (call.scope.record.user, call.scope.record.agents[-1]):
+        holder, session = _key_holder(call), call.scope.record
+        # Two sessions that have no user may well serve two people, whom only the checks tell apart.
+        is_known = holder and (session.user is not None or holder.session == session.id)
+        if holder and is_known and (holder.user, holder.agent) == (session.user, session.agents[-1]):
             _join_key(call, holder)
 
 
@@ -71,7 +75,9 @@ def find_grant(call: Call) -> Grant | None:
         return None
     if not call.mutates:
         identify(call)
-    return call.store.grants.covering(new_entry(call, "running"), call.tool.fingerprint)
+    return call.store.grants.covering(
+        new_entry(call, "running"), call.tool.fingerprint, partial(_reaches, call)
+    )
 
 
 def new_entry(call: Call, state: State) -> Entry:
@@ -146,12 +152,13 @@ def close(call: Call, result: Result, plain: Json, outcome: Outcome) -> None:
 
 
 def withdraw(call: Call, result: Result) -> None:
-    """A refused call gives up its request, unless the refusal is only this process's inability to run it."""
+    """A refused call gives up its request, unless the refusal holds only in this process, or for now."""
     entry = call.entry
+    passing = isinstance(result.error, ToolError) and result.error.retry
     if entry is None:
         if call.mutates and call.stage >= BOUND:
             _join_session(call)  # a check may have failed only because this very call has just run elsewhere
-    elif entry.state in UNSPENT and result.code not in ("unavailable", "unknown_tool"):
+    elif entry.state in UNSPENT and result.code not in ("unavailable", "unknown_tool") and not passing:
         with call.store.transaction():
             call.store.calls.move(entry, "withdrawn", ending=Ending(*result[:3]))
 
@@ -164,6 +171,13 @@ def _leased(call: Call, entry: Entry) -> Iterator[None]:
     finally:
         if not call.abandoned:
             call.core.leases.release(entry.id)
+
+
+def _reaches(call: Call, grant: Grant) -> bool:
+    """An agent gains nothing by handing a call down to one that has a grant."""
+    request = call.store.calls.get(grant.request)
+    given_in = request and call.store.sessions.get(request.session)
+    return given_in is not None and set(call.scope.record.agents) <= set(given_in.agents)
 
 
 def _start(call: Call) -> Entry:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from toolsluice.errors import GateError
+from toolsluice.errors import GateError, StoreError
 from toolsluice.gate import Gate
 from toolsluice.output.visible import visible
 from toolsluice.policy import sources
@@ -104,7 +104,7 @@ def _registered(gate: Gate, name: str) -> Tool:
 
 
 def _available(result: Result) -> Result:
-    if result.code == "unavailable":
+    if result.code == "unavailable" or isinstance(result.error, StoreError):
         raise GateError(result.detail or result.content)
     return result
 

@@ -37,18 +37,18 @@ class GrantTable:
         rows = self._database.query(f"SELECT * FROM grants WHERE {_LIVE} ORDER BY expires", (self._now(),))
         return [Grant(*row) for row in rows]
 
-    def covering(self, call: Entry, tool_version: str) -> Grant | None:
+    def covering(self, call: Entry, tool_version: str, fits: Callable[[Grant], bool] = bool) -> Grant | None:
         rows = self._database.query(
             f"SELECT * FROM grants WHERE tool = ? AND {_LIVE} AND tool_version = ? AND agent = ? "
             "AND COALESCE(user_id, '') = ? AND COALESCE(tenant, '') = ? "
             "AND (session IS NULL OR session = ?) AND (fingerprint IS NULL OR fingerprint = ?) "
-            "ORDER BY expires LIMIT 1",
+            "ORDER BY expires",
             (
                 *(call.tool, self._now(), tool_version, call.agent),
                 *(call.user or "", call.tenant or "", call.session, call.fingerprint),
             ),
         )
-        return Grant(*rows[0]) if rows else None
+        return next(filter(fits, map(Grant._make, rows)), None)
 
     def spend(self, grant: Grant) -> None:
         sql = f"UPDATE grants SET uses_left = uses_left - 1 WHERE id = ? AND {_LIVE}"
