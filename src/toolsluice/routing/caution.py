@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from toolsluice.routing.entry import Entry
-from toolsluice.routing.verbs import READ, is_verb
+from toolsluice.routing.verbs import READ, Asked, is_verb
 
 _FAINT = 0.3  # of the best score
 
@@ -15,9 +15,9 @@ class Hit(NamedTuple):
     shared: set[str]  # the request's words that the tool has
 
 
-def points_at(hit: Hit, hits: Sequence[Hit], verbs: set[str]) -> bool:
-    """`hits` are the best matches, best first. `verbs` are what the request asks for."""
-    entry = hit.entry
+def points_at(hit: Hit, hits: Sequence[Hit], asked: Asked) -> bool:
+    """`hits` are the best matches, best first."""
+    entry, verbs = hit.entry, asked.verbs
     if entry.change in verbs:  # "delete the file" is not about delete_user
         return not all(map(is_verb, hit.shared)) or not any(
             other.entry.change == entry.change and not all(map(is_verb, other.shared)) for other in hits
@@ -28,6 +28,8 @@ def points_at(hit: Hit, hits: Sequence[Hit], verbs: set[str]) -> bool:
         # Many such tools only read, and are `high` because nobody said so. They give way to a safe one.
         better = hits[: hits.index(hit)]
         return not any(not other.entry.is_risky and other.shared >= hit.shared != set() for other in better)
+    if any(not is_verb(word) for word in entry.verbs & asked.openers):
+        return True
     if verbs == {READ}:
         return False
     if entry.is_grave and entry.change and hit.shared <= entry.subject and not any(map(is_verb, hit.shared)):

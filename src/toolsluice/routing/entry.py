@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from sys import intern
 
-from toolsluice.routing.verbs import GRAVE, change_made_by, is_reading
+from toolsluice.routing.verbs import GRAVE, change_made_by, is_reading, own_verbs
 from toolsluice.routing.words import spaced, terms
 from toolsluice.tools.dialect import subschemas
 from toolsluice.tools.tool import Tool
 
+_NAME, _TELLING, _FIELD, _REMARK = 3, 2, 1, 0.7  # how often a word counts, by where it stands
 _CHANGE_OF_TAG = {"delete": "=delete", "payment": "=pay"}
 
 
@@ -19,6 +20,7 @@ class Entry:
         self.subject = frozenset(word for word in terms(tool.name).words if not is_reading(word))
         tagged = (change for tag, change in _CHANGE_OF_TAG.items() if tag in tool.tags)
         self.change = change_made_by(tool.name, tool.description) or next(tagged, None)
+        self.verbs = own_verbs(tool.name, tool.description)
         self.is_grave = tool.risk == "critical" or self.change in GRAVE
 
         parts = list(_parts(tool))
@@ -32,7 +34,14 @@ class Entry:
                 counts[intern(term)] += weight
         self.counts = dict(counts)
         refused = (example.request for example in tool.examples if example.arguments is None)
-        self._not_for = [words for request in refused if (words := terms(request).literal())]
+        self._not_for = [said for request in refused if (said := terms(request).literal())]
+
+    def is_about(self, words: set[str]) -> bool:
+        """Whether a request says the tool's name, or little else than what the tool says of itself."""
+        named = self.subject & words
+        if named and (named == self.subject or (len(words) <= 2 and 2 * len(named) >= len(self.subject))):
+            return True
+        return bool(words) and all(self.counts.get(word, 0) >= _TELLING for word in words)
 
     def suitability(self, words: set[str]) -> float:
         """From 1 down to 0, as a request's words come to be those of a when-not-to-call example."""
@@ -47,17 +56,17 @@ class Entry:
 
 def _parts(tool: Tool) -> Iterator[tuple[str, float]]:
     """The tool's texts, the most telling first, each with how often it counts."""
-    yield f"{spaced(tool.name)}.", 3
-    yield tool.description, 2
+    yield f"{spaced(tool.name)}.", _NAME
+    yield tool.description, _TELLING
     for example in tool.examples:
         if example.arguments is not None:
-            yield example.request, 2
+            yield example.request, _TELLING
     if tool.owner:
-        yield spaced(tool.owner), 2
+        yield spaced(tool.owner), _TELLING
     for schema in subschemas(tool.input_schema):
         if isinstance(choices := schema.get("enum"), list):
-            yield ", ".join(choice for choice in choices if isinstance(choice, str)), 2
+            yield ", ".join(choice for choice in choices if isinstance(choice, str)), _TELLING
         if isinstance(fields := schema.get("properties"), dict):
-            yield ", ".join(map(spaced, fields)), 1
+            yield ", ".join(map(spaced, fields)), _FIELD
         if isinstance(description := schema.get("description"), str):
-            yield description, 0.7
+            yield description, _REMARK

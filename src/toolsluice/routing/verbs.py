@@ -1,8 +1,9 @@
 """Whether words ask to be told something or for a change, and for which change."""
 
 import re
+from typing import NamedTuple
 
-from toolsluice.routing.words import LISTS, any_chinese, folded, senses, stem
+from toolsluice.routing.words import IGNORED, LISTS, any_chinese, folded, senses, stem
 
 READ = "=read"
 GRAVE = frozenset({"=delete", "=cancel", "=stop", "=pay", "=refund"})
@@ -15,16 +16,31 @@ _PIECE = re.compile(
 )
 
 
-def asked_for(request: str) -> set[str]:
-    """A verb after one that reads does not count, in its clause: "show the deleted files" only reads."""
-    verbs, is_open = set(), True
+class Asked(NamedTuple):
+    verbs: set[str]  # by their sense. After one that reads, none counts: "show the deleted files" only reads
+    openers: set[str]  # the first word of each clause, which may be a verb that no list has
+
+
+def asked_for(request: str) -> Asked:
+    asked = Asked(set(), set())
+    is_start, only_reads = True, False
     for piece in _PIECE.findall(folded(request)):
         if piece in _JOINING or not piece.isalpha():
-            is_open = True
-        elif is_open and (verb := _IN_REQUESTS.get(stem(piece))):
-            verbs.add(verb)
-            is_open = verb != READ
-    return verbs
+            is_start, only_reads = True, False
+        elif not only_reads:
+            if is_start and piece not in IGNORED:
+                asked.openers.add(stem(piece))
+                is_start = False
+            if verb := _IN_REQUESTS.get(stem(piece)):
+                asked.verbs.add(verb)
+                only_reads = verb == READ
+    return asked
+
+
+def own_verbs(name: str, description: str) -> set[str]:
+    """The words with which a tool's description and name open, unless the name has its verb further on."""
+    texts = [description[:40]] if _verbs(name) else [description[:40], name]
+    return {stem(word) for text in texts for word in _PIECE.findall(folded(text))[:1]}
 
 
 def change_made_by(name: str, description: str) -> str | None:

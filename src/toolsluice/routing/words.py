@@ -40,7 +40,7 @@ def terms(text: str) -> Terms:
             hints += (_SENSES[found] for found in _CHINESE_SYNONYM.findall(unspaced))
         elif word.isdigit():
             hints.append(word)
-        elif word not in _IGNORED:
+        elif word not in IGNORED:
             words.append(word := stem(word))
             if word in _SENSES:
                 hints.append(_SENSES[word])
@@ -75,7 +75,7 @@ def senses(table: dict[str, str]) -> dict[str, str]:
     return {stem(word): SENSE + name for name, line in table.items() for word in line.split()}
 
 
-_IGNORED = set(LISTS["ignored"].split())
-_IGNORED_CHINESE = re.compile(any_chinese(_IGNORED))
+IGNORED = set(LISTS["ignored"].split())
+_IGNORED_CHINESE = re.compile(any_chinese(IGNORED))
 _SENSES = senses(LISTS["changing"] | LISTS["alike"])
 _CHINESE_SYNONYM = re.compile(any_chinese(_SENSES))

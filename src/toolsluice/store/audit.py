@@ -163,6 +163,21 @@ class AuditLog:
         )
         return self._database.query(sql, (session, count))
 
+    def latest_calls(self, session: str, count: int) -> list[tuple[int, str, str]]:
+        """The seq, tool and status of a session's last calls, newest first."""
+        sql = (
+            "SELECT seq, tool, CASE event WHEN 'call' THEN status ELSE 'pending' END FROM audit "
+            "WHERE session = ? AND event IN ('call', 'requested') ORDER BY seq DESC LIMIT ?"
+        )
+        return self._database.query(sql, (session, count))
+
+    def latest_messages(self, session: str, count: int) -> list[tuple[int, str]]:
+        """The seq and masked text of the user's last messages, newest first."""
+        where = "session = ? AND event = 'message'"
+        sql = f"SELECT id, {COLUMNS}, hash FROM audit WHERE {where} ORDER BY seq DESC LIMIT ?"
+        records = map(_record, self._database.query(sql, (session, count)))
+        return [(record.seq, str(record.detail.get("text", ""))) for record in records]
+
     def _pages(
         self, where: list[str], values: list[object], after: int, before: int | None, newest_first: bool
     ) -> Iterator[Record]:
