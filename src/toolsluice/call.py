@@ -61,6 +61,7 @@ class Call:
     identity: str | None = None
     fingerprint: str = ""
     business_key: str | None = None
+    has_kin: bool = True  # False once the store is seen to hold nothing that it could join
     entry: Entry | None = None
     joined: bool = False  # the entry is that of a call with another id
     handed_over: Entry | None = None  # a call that has done this one's work, so that its request can go

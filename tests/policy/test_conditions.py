@@ -91,3 +91,14 @@ def test_money_is_compared_exactly_or_not_at_all(limit, step, places, operator):
         assert len(amount.normalize().as_tuple().digits) > 15
     else:
         assert answer == truth[operator]
+
+
+@seeded(200)
+@given(
+    st.integers(0, 10**15 - 1),
+    st.sampled_from(["<", "<=", ">", ">="]),
+    st.sampled_from([0, 1, -1, 0.5, -0.25, 2**62, -1e300]),
+)
+def test_a_plain_limit_gives_the_answer_that_cel_gives(limit, sign, step):
+    source, arguments = f"args.n {sign} {limit}", {"n": limit + step}
+    assert Condition(source).holds(arguments, {}, "a") == Condition(f"({source})").holds(arguments, {}, "a")

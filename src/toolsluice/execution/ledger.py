@@ -40,8 +40,11 @@ def identify(call: Call) -> None:
 def join_own(call: Call) -> None:
     """Join what this same caller began. It comes before the checks, which the earlier run may have upset."""
     if call.mutates:
-        _join_session(call)
-        holder, session = _key_holder(call), call.scope.record
+        session = call.scope.record
+        call.has_kin = call.store.calls.has_kin(call.identity, session.root, call.fingerprint)
+        if call.has_kin:
+            _join_session(call)
+        holder = _key_holder(call)
         # Two sessions that have no user may well serve two people, whom only the checks tell apart.
         is_known = holder and (session.user is not None or holder.session == session.id)
         if holder and is_known and (holder.user, holder.agent) == (session.user, session.agents[-1]):
@@ -53,8 +56,8 @@ def join_others(call: Call) -> None:
     if call.mutates:
         if holder := _key_holder(call):
             _join_key(call, holder)
-        root = call.scope.record.root
-        if twin := call.store.calls.identical(root, call.fingerprint, ("running", "unknown"), None):
+        calls, root = call.store.calls, call.scope.record.root
+        if call.has_kin and (twin := calls.identical(root, call.fingerprint, ("running", "unknown"), None)):
             _enter(call, twin)
     elif call.decision and call.decision.decision == "ask":
         identify(call)
@@ -96,8 +99,7 @@ def contents(call: Call) -> Contents:
 
 def look_again(call: Call) -> None:
     """Inside a transaction: raises Raced if what the call was judged on no longer holds."""
-    if call.mutates:
-        _join_session(call)
+    join_own(call)
     join_others(call)
 
 
@@ -207,9 +209,8 @@ def _join_session(call: Call) -> None:
         return
     calls, session = call.store.calls, call.scope.record
     same = calls.by_identity(call.identity) if call.identity else None
-    if same and (
-        call.mutates or calls.latest(same).state not in ("succeeded", "failed")
-    ):  # a read runs afresh
+    # A read that has run is not replayed: it runs, and so asks, afresh.
+    if same and (call.mutates or calls.latest(same).state not in ("succeeded", "failed")):
         call.enter(same)
         raise Raced
     states = JOINABLE if call.mutates else UNSPENT

@@ -1,6 +1,7 @@
 """A rule's `when`: a CEL expression over `args`, `user` and `agent`."""
 
 import math
+import operator
 import re
 from collections.abc import Iterator
 from decimal import Decimal
@@ -15,6 +16,8 @@ _IN_CEL = {"and": "&&", "or": "||", "not": "!", "None": "null", "True": "true", 
 # Texts and comments come first, so that nothing inside one is taken for code.
 _TEXT = r"""//[^\n]*|'{3}.*?'{3}|"{3}.*?"{3}|\b[rR](?:'[^']*'|"[^"]*")|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _FIELD = r"""(?<![\w.])(args|user)\.(\w+)\b(?!\s*\()(?:\s*[=!]=\s*['"]([\w -]+)['"](?!\s*[+.]))?"""
+
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
 class ConditionError(Exception):
@@ -31,6 +34,9 @@ class Condition:
         # Where every use of `args` names a field, only those fields are handed over: the rest may be large.
         uses = re.findall(r"\bargs\b(?:\.(\w+)\b(?!\s*\())?", source)
         self._fields = tuple(set(uses)) if all(uses) else None
+        # The commonest condition, a number against a limit, needs no CEL: a hook is spared its import.
+        limit = re.fullmatch(r" *args\.(\w+) *([<>]=?) *([0-9]{1,15}) *", source)
+        self._limit = (limit[1], _COMPARISONS[limit[2]], int(limit[3])) if limit else None
 
     def verify(self) -> None:
         """Raise ValueError unless the source is a well-typed condition."""
@@ -53,6 +59,10 @@ class Condition:
         return [(name, text) for owner, name, text in found if owner == variable]
 
     def holds(self, arguments: Arguments, user: Json, agent: str) -> bool:
+        if self._limit:
+            name, compare, limit = self._limit
+            if type(arguments.get(name)) in (int, float):
+                return bool(compare(arguments[name], limit))
         if self._fields is not None:
             arguments = {name: arguments[name] for name in self._fields if name in arguments}
         data = {"args": arguments, "user": user} if self._reads_user else {"args": arguments}

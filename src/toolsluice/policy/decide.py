@@ -24,9 +24,7 @@ class Facts(NamedTuple):
     repeated: bool = False  # it is a payment or message, and an identical one has already run
     traced: bool = False  # the user asked for it, and its values come from the user or from trusted data
     untrusted: frozenset[Effect] = frozenset()  # destinations that came only from untrusted output
-    doubtful: frozenset[Effect] = (
-        frozenset()
-    )  # those that may have, and so need an allow rule that names them
+    doubtful: frozenset[Effect] = frozenset()  # those that may have: an allow rule must name them
     warnings: tuple[str, ...] = ()  # the same doubts, about values that are no effect
 
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from toolsluice.store.audit import AuditLog, Event
 from toolsluice.store.database import Database
 from toolsluice.store.keys import Key
-from toolsluice.store.states import LAPSE, NEXT, OPEN, State
+from toolsluice.store.states import JOINABLE, LAPSE, NEXT, OPEN, State
 from toolsluice.values import Arguments, Json
 
 
@@ -64,6 +64,12 @@ def _among(states: Sequence[State]) -> str:
     return "state IN ('" + "', '".join(states) + "')"
 
 
+_KIN = (
+    "SELECT 1 FROM identities WHERE digest = ? UNION ALL "
+    f"SELECT 1 FROM calls WHERE root = ? AND fingerprint = ? AND {_among(JOINABLE)} LIMIT 1"
+)
+
+
 class Calls:
     def __init__(
         self, database: Database, key: Callable[[], Key], audit: AuditLog, now: Callable[[], float]
@@ -87,6 +93,10 @@ class Calls:
         if session is None:
             return self._first(where, root, fingerprint)
         return self._first(f"{where} AND session = ?", root, fingerprint, session)
+
+    def has_kin(self, identity: str | None, root: str, fingerprint: str) -> bool:
+        """Whether any call has this identity, or is identical and could be joined. Mostly none has."""
+        return bool(self._database.query(_KIN, (identity or "", root, fingerprint)))
 
     def with_key(self, business_key: str, states: Sequence[State]) -> list[Entry]:
         return self._select(f"business_key = ? AND {_among(states)}", business_key)
