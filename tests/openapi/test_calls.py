@@ -62,6 +62,7 @@ def test_a_value_arrives_as_that_value(connect, name):
             for name in ("..", ".", "", "../me", "a/b", "a\\b", "%2e%2e", "a%2Fb", "..;x", "a\n")
         ),
         {"name": "export"},
+        {"name": "Export"},
         {"name": "a", "x-trace": "1\r\nX-Shop: 2"},
         {"name": "a", "x-trace": "é"},
         {"name": "a" * 40_000},

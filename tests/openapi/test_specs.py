@@ -108,6 +108,7 @@ def test_a_remote_reference_is_never_fetched(api):
         ({"$ref": "#/paths/~1bad"}, "/bad", "circle"),
         ({"get": None}, "/bad", "must be an object"),
         ({"get": {"parameters": [{"name": "a", "in": "body"}]}}, "/bad", '"in" must be'),
+        ({"get": {"parameters": [{"name": "a", "in": "query", "explode": "yes"}]}}, "/bad", "true or false"),
         ({"get": {"servers": [{"url": "https://other.invalid"}]}}, "/bad", "server of its own"),
         ({"get": {}}, "@other.invalid/", "must begin with /"),
         ({"get": {}}, "/../admin", "dot segment"),

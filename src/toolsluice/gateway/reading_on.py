@@ -31,7 +31,7 @@ def notice(session: Session, result: Result, tool: str, *, is_packed: bool) -> l
     """A block that says how to read on, where the gate's own text does not."""
     gate, page = session.gate, None
     limit = gate.policy.limits.output_chars
-    if tool == paging.NAME:
+    if tool == paging.NAME or not able(session):
         return []
     if is_packed:  # the client got blocks, so the rest is theirs, and not that of their packing
         if rest := results.left_out(result, limit):
@@ -39,6 +39,6 @@ def notice(session: Session, result: Result, tool: str, *, is_packed: bool) -> l
     elif not paging.is_reader(session.find(paging.NAME)):
         with suppress(StoreError):
             page = gate.store.pages.get(session.id, result.trace_id, 2)
-    if not (page and able(session)):
+    if page is None:
         return []
     return [results.text_block(paging.notice(result.trace_id, page._replace(number=1)))]

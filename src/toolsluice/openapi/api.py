@@ -17,7 +17,7 @@ from toolsluice.output.names import names_credential
 from toolsluice.tools.injected import Injected
 from toolsluice.tools.profile import Behavior
 from toolsluice.tools.tool import Tool
-from toolsluice.values import Json, dumps
+from toolsluice.values import Json, canonical
 
 MAX_SCHEMAS = 2_000_000  # in all the tools together
 _SECONDS = 60.0  # for a call that is made outside a gate
@@ -97,7 +97,7 @@ class Api:
             owner=self._owner,
             # An approval holds only for the request that its arguments made at the time.
             version=blake2s(
-                dumps([endpoint.url, layout]).encode(errors="replace"), digest_size=6
+                canonical([endpoint.url, layout]).encode(errors="replace"), digest_size=6
             ).hexdigest(),
             exact_numbers=True,
         )

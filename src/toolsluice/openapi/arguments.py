@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from toolsluice.errors import RegistryError
 from toolsluice.openapi.operations import Operation
-from toolsluice.openapi.schemas import Needs, Schemas, expect
+from toolsluice.openapi.schemas import Needs, Schemas, expect, flag
 from toolsluice.openapi.spec import Part, Spec
 from toolsluice.tools.dialect import Schema
 from toolsluice.values import Json
@@ -125,10 +125,10 @@ class Arguments:
         if "schema" not in written and written.get("content"):
             media, holder = next(iter(expect(dict, written["content"], "content").items()))
             slot = slot._replace(media=media)
-        if place == "path" and True in (written.get("allowReserved"), written.get("x-multi-segment")):
+        if place == "path" and (flag(written, "allowReserved") or written.get("x-multi-segment") is True):
             slot = slot._replace(takes_slashes=True)
         schema = self._schemas.converted(expect(dict, holder, "content").get("schema", {}), part.file, needs)
-        required = place == "path" or written.get("required") is True
+        required = place == "path" or flag(written, "required")
         return _Argument(slot, _described(schema, written.get("description")), required)
 
     def _body(self, layout: Layout, body: Part, needs: Needs) -> tuple[Layout, list[_Argument]]:
@@ -143,7 +143,7 @@ class Arguments:
         schema = self._schemas.converted(written, file, needs)
         schema = schema if isinstance(schema, dict) else {}
         media = _media(stated, _is_file(written))
-        layout = layout._replace(media=media, needs_body=body.value.get("required") is True)
+        layout = layout._replace(media=media, needs_body=flag(body.value, "required"))
         whole = Slot("body", "", "", False)
         if media in (FORM, MULTIPART):
             layout = layout._replace(fields=self._fields(written, file, holder, set()))
@@ -204,7 +204,7 @@ def _slot(place: str, name: str, written: Json, styles: tuple[str, ...]) -> Slot
     style = written.get("style", styles[0])
     if style not in styles:
         raise RegistryError(f'"{name}": its style must be one of {", ".join(styles)}')
-    return Slot(place, name, style, written.get("explode", style == "form") is True)
+    return Slot(place, name, style, flag(written, "explode", style == "form"))
 
 
 def _preference(media: str) -> int:

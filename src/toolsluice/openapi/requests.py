@@ -36,7 +36,7 @@ def request(
             given[slot.place].append((slot, value))
     template, _, own_query = layout.path.partition("?")
     path = _path(template, given["path"])
-    _require_own(template, unquote(path), others)
+    _require_own(template, unquote(path).lower(), map(str.lower, others))  # many servers ignore case
     query = [endpoint.query, quote(own_query, _IN_A_PATH), *_pairs(endpoint, layout, given["query"])]
     url = f"{endpoint.url}{path}?{'&'.join(filter(None, query))}".removesuffix("?")
     if len(url) > MAX_URL_CHARS:

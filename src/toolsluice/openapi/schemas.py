@@ -112,7 +112,7 @@ class Schemas:
         for value, where in parts:
             if isinstance(value, dict):
                 if "readOnly" in value:
-                    return value["readOnly"] is True
+                    return flag(value, "readOnly")
                 more = [part for part in self._alongside(value, where) if id(part.value) not in seen]
                 parts += more
                 seen.update(id(part.value) for part in more)
@@ -130,6 +130,14 @@ def expect(kind: type, value: Json, what: str) -> Json:
     return value
 
 
+def flag(written: Schema, key: str, default: bool = False) -> bool:
+    """YAML's `yes` is text here, and must not pass for a no."""
+    value = written.get(key)
+    if not isinstance(value, bool | None):
+        raise RegistryError(f"{key} must be true or false")
+    return default if value is None else value
+
+
 def _required(schema: Json) -> Iterable[str]:
     names = isinstance(schema, dict) and schema.get("required")
     return [name for name in names if isinstance(name, str)] if isinstance(names, list) else ()
@@ -137,14 +145,14 @@ def _required(schema: Json) -> Iterable[str]:
 
 def _modern(schema: Schema, written: Schema) -> Schema:
     """3.0's own spellings, which no client of the gateway would understand."""
-    for bound, flag in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
-        if isinstance(schema.get(flag), bool) and schema.pop(flag) and bound in schema:
-            schema[flag] = schema.pop(bound)
+    for bound, strict in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        if isinstance(schema.get(strict), bool) and schema.pop(strict) and bound in schema:
+            schema[strict] = schema.pop(bound)
     if not isinstance(schema.get("description", ""), str):
         del schema["description"]
     if schema.get("type") == "string" and isinstance(schema.get("enum"), list):  # YAML's unquoted [1, 2]
         schema["enum"] = [one if isinstance(one, str | None) else dumps(one) for one in schema["enum"]]
-    if written.get("nullable") is not True:
+    if not flag(written, "nullable"):
         return schema
     if isinstance(schema.get("type"), str) and schema.keys().isdisjoint({"enum", "$ref", *MANY}):
         return schema | {"type": list(dict.fromkeys([schema["type"], "null"]))}
