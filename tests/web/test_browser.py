@@ -322,3 +322,12 @@ def test_a_wrong_link_a_lost_connection_and_logging_out_are_all_said(desk, url, 
     button(page, "Log out").click()
     page.wait_for_url(f"{url}/login")
     assert page.goto(url).status == 401
+
+
+def test_no_answer_is_offered_before_the_script_can_take_it(desk, visit):
+    id, page = desk.refund(), visit()
+    expect(button(card(page, id), "Approve")).to_be_visible()
+    page.route("**/answers.js", lambda route: route.abort())
+    page.reload()
+    expect(card(page, id)).to_be_visible()
+    expect(button(card(page, id), "Approve")).to_be_hidden()

@@ -72,3 +72,5 @@ if (byId("cards")) {
   document.addEventListener("keydown", shortcut);
   byId("clear").addEventListener("click", clearAnswered);
 }
+
+document.body.dataset.ready = "";
