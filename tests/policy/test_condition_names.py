@@ -35,7 +35,7 @@ def gate(folder, when, names="update", tools=(update, mail), **options):
     ("when", "message"),
     [
         ("has(args.amont) && args.amont > 5", '"amont" is no argument of update. Did you mean "amount"?'),
-        ("args.to == 'x'", '"to" is no argument of update.'),
+        ("'to' in args && args.to == 'x'", '"to" is no argument of update.'),
         ("args.status == 'canceled'", '"status" is never "canceled". Did you mean "cancelled"?'),
         ('args.status != "PAID"', 'Did you mean "paid"?'),
         ("has(user.role)", 'a user has no "role", only id, roles'),

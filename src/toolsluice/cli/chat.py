@@ -69,6 +69,12 @@ def chat(
 
     model = open_model(name, **endpoint)
     with open_gate(policy_file, app) as gate:
+        if gate.policy.servers:
+            from toolsluice.gateway.environment import credentials
+
+            gate.add_secrets(
+                credentials(gate.policy.servers)
+            )  # before the session opens, which must know them
         me = identify(gate.policy, None)
         is_live = bool(sys.stdin and sys.stdin.isatty())  # a piped line must never pass for a person's "y"
         approver = partial(_ask, TerminalPrompt(me)) if is_live else None
@@ -153,13 +159,11 @@ def _servers(gate: "Gate", session: "Session") -> Iterator[None]:
     """They live on the loop where `Session.call` runs async tools."""
     from toolsluice.execution.async_driver import in_background
     from toolsluice.gateway.catalogue import Catalogue
-    from toolsluice.gateway.environment import credentials
     from toolsluice.gateway.log import Log
 
     async def make(log: Log) -> Catalogue:
         return Catalogue(gate, session, gate.policy.servers, log)
 
-    gate.add_secrets(credentials(gate.policy.servers))
     with Log(gate.masker) as log:
         catalogue = in_background(make(log))
         try:

@@ -15,7 +15,7 @@ from toolsluice.cli import printing
 from toolsluice.cli.options import app_option, json_option, load_app, policy_option, read_policy
 from toolsluice.errors import GateError
 from toolsluice.policy.model import Policy, Sandbox, Server
-from toolsluice.store.keys import KEY_VARIABLE, key_from_variable, new_id, state_folder
+from toolsluice.store.keys import KEY_VARIABLE, Key, key_from_variable, new_id, state_folder
 from toolsluice.store.store import Store, store_files, store_url
 
 
@@ -61,6 +61,10 @@ def _checks(policy_file: str | None, app: str | None) -> Iterator[Check]:
     else:
         yield from _guarded("store", lambda: _store(policy))
     yield from _guarded("hook", lambda: _hooks(policy))
+    if policy.servers:
+        from toolsluice.onboarding.clients import borrow_variables
+
+        borrow_variables(policy)
     for server in policy.servers:
         yield from _guarded(f"server {server.name}", partial(_server, server))
     yield from _guarded("sandbox", lambda: _sandbox(policy))
@@ -169,7 +173,9 @@ def _sandbox(policy: Policy) -> Iterator[Check]:
     try:
         bubblewrap.executable(policy.workspace)
         view = View(policy.workspace, policy.home, shown, ())
-        run = runs.start(new_id(), f"echo > {new_id()}", view, Sandbox(timeout=30), lambda: None)
+        run = runs.start(
+            new_id(), f"echo > {new_id()}", view, Sandbox(timeout=30), lambda: None, Key(os.urandom(32))
+        )
         run.discard()
         if not run.changes:
             raise bubblewrap.Unusable(f"a command cannot write in {policy.workspace}: {run.ran}")
@@ -183,7 +189,9 @@ def _sandbox(policy: Policy) -> Iterator[Check]:
     yield Check(
         "sandbox", "ok", "it works" if is_wanted else "off. It works here: set sandbox = true to use it"
     )
-    if os.path.exists(applying.journal(policy.workspace)):
+    if applying.is_unfinished(policy.workspace):
         yield Check(
-            "changes", "note", "some are applied only in part. The next sandboxed command finishes them"
+            "changes",
+            "note",
+            "some are applied only in part. The next sandboxed command under the same key finishes them",
         )

@@ -58,6 +58,12 @@ class Condition:
         found = re.findall(f"{_TEXT}|{_FIELD}", self.source, re.DOTALL)
         return [(name, text) for owner, name, text in found if owner == variable]
 
+    def guards(self, argument: str) -> bool:
+        """Whether it asks if the argument is there, and so does not fail without it."""
+        return bool(
+            re.search(rf"""\bhas\(\s*args\.{argument}\b|['"]{argument}['"]\s+in\s+args""", self.source)
+        )
+
     def holds(self, arguments: Arguments, user: Json, agent: str) -> bool:
         if self._limit:
             name, compare, limit = self._limit

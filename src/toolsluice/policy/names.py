@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from toolsluice.errors import PolicyError
 from toolsluice.policy import sources
+from toolsluice.policy.conditions import Condition
 from toolsluice.policy.model import Layer, Policy, covers
 from toolsluice.tools.tool import Tool
 
@@ -29,13 +30,13 @@ class ConditionCheck(NamedTuple):
 
     place: str
     tools: tuple[str, ...]
-    reads: list[tuple[str, str]]
+    when: Condition
 
     def verify(self, tools: Sequence[Tool]) -> None:
         """Behind `has()`, or beside `==`, a slip is never an error when a call comes: it is only false."""
-        for name, text in self.reads:
+        for name, text in self.when.reads("args"):
             takers = [tool for tool in tools if tool.has_argument(name)]
-            if not takers:
+            if not takers and self.when.guards(name):
                 from toolsluice.policy.file import suggestion
 
                 known = [each for tool in tools for each in tool.input_schema.get("properties", ())]
@@ -54,7 +55,7 @@ def condition_checks(policy: Policy) -> list[ConditionCheck]:
         return []
     top = policy.layers[-1]
     return [
-        ConditionCheck(f"{top.name}: rule {number}: when", rule.tools, rule.when.reads("args"))
+        ConditionCheck(f"{top.name}: rule {number}: when", rule.tools, rule.when)
         for number, rule in enumerate(top.rules, 1)
         if rule.when and rule.tools and not any(sign in name for name in rule.tools for sign in "*?[")
     ]
