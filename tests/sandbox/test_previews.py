@@ -1,5 +1,6 @@
 """Preview by running: the card shows the real changes, and approval applies exactly those."""
 
+import hashlib
 import os
 import shutil
 import signal
@@ -15,6 +16,7 @@ import pytest
 from tests.builtin.project import UNASKED, rule, tree
 from toolsluice.sandbox import applying, runs
 from toolsluice.sandbox.diffs import unified
+from toolsluice.sandbox.kept import Kept
 
 ON = "sandbox = true"
 START = {"a": "1\n", "b": "2\n", "d/a": "3\n", "d/d/b": "4\n", "e/a": b"\0\0\0\xff"}
@@ -209,13 +211,55 @@ def test_the_next_command_finishes_them_too_but_leaves_what_a_person_wrote_since
     assert project.session.resume(asked.approval_id).status == "unknown"
 
 
+def in_the_state_folder():
+    files = (file for file in Path(applying.runs_folder()).parent.rglob("*") if file.is_file())
+    return b"".join(bytes(file) + file.read_bytes() for file in files)
+
+
+def test_no_content_is_kept_in_clear(project):
+    old = b"old-password\n" * 200_000  # several chunks
+    project.put({"settings": old})
+    project.open(ON)
+    asked = project.bash("echo new-password > settings")
+    assert f"{len(old):,} bytes before, 13 after" in project.request(asked).preview["diff"]
+    done = project.approve(asked)
+    for secret in (b"old-password", b"new-password", hashlib.sha256(b"new-password\n").hexdigest().encode()):
+        assert secret not in in_the_state_folder()
+    assert project.undo(done).status == "undone"
+    assert (project / "settings").read_bytes() == old
+
+
+def test_nor_is_the_journal(project):
+    killed_half_way(project, 2)
+    assert applying.is_unfinished(str(project.folder))
+    assert hashlib.sha256(b"new\n").hexdigest().encode() not in in_the_state_folder()
+
+
+def test_the_overlay_of_a_killed_gate_is_removed(project):
+    left, running = Path(runs.folder_of("left")), Path(runs.folder_of("running"))
+    for folder in (left, running):
+        (folder / "upper").mkdir(parents=True)
+    os.utime(left, (time.time() - 7200,) * 2)
+    project.open(UNASKED)
+    project.bash("touch a")
+    assert (left.exists(), running.exists()) == (False, True)
+
+
+@pytest.mark.parametrize(("name", "status"), [("deploy", "refused"), (".cursor", "pending"), ("other", "ok")])
+def test_a_link_cannot_bring_files_to_a_path_that_is_guarded(project, name, status):
+    project.put({"Makefile": f"mkdir src; touch src/prod.yml src/mcp.json; ln -s src {name}"})
+    project.open(UNASKED, rule("deny", write="deploy/*.yml"))
+    assert project.bash('eval "$(cat Makefile)"').status == status
+    assert (project / name).exists() == (status == "ok")
+
+
 def test_changes_that_fail_half_way_are_taken_back(project):
     project.put(START)
 
     @contextmanager
     def damage_the_last_file():
-        kept = Path(runs.folder_of(asked.approval_id))
-        next(file for file in kept.iterdir() if file.read_bytes() == b"file\n").write_text("other\n")
+        kept = Kept(runs.folder_of(asked.approval_id), project.gate.store.key())
+        Path(kept.path(hashlib.sha256(b"file\n").hexdigest())).write_text("other\n")
         yield
 
     project.open(ON, around=damage_the_last_file)

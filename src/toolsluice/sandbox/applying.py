@@ -1,5 +1,6 @@
 """Puts changes into the workspace. A journal is written first, so that whoever comes next can finish."""
 
+import glob
 import hashlib
 import json
 import os
@@ -8,8 +9,9 @@ from contextlib import contextmanager, suppress
 
 from toolsluice.errors import ToolError
 from toolsluice.sandbox import files
-from toolsluice.sandbox.changes import Change, State, content_path, from_json, is_folder, state_of
-from toolsluice.store.keys import state_folder
+from toolsluice.sandbox.changes import Change, State, from_json, is_folder, state_of
+from toolsluice.sandbox.kept import Kept
+from toolsluice.store.keys import Key, state_folder
 
 _DRAFT = ".toolsluice-draft"
 
@@ -39,17 +41,17 @@ def _still_needed(changes: Sequence[Change]) -> list[Change]:
     ]
 
 
-def apply(workspace: str, changes: Sequence[Change], kept: str, mark: str) -> None:
+def apply(workspace: str, changes: Sequence[Change], kept: Kept, mark: str) -> None:
     """All of them, and then the file `mark` exists in `kept`. ToolError means that none was made."""
     with _alone(workspace):
-        _finish(workspace)
+        _finish(workspace, kept.key)
         try:
             changes = _still_needed(changes)
             if path := conflict(changes):
                 raise ToolError(f"{path} has changed meanwhile, so no change was made.", retry=True)
             for change in changes:
                 if change.before and change.before.kind == "file":
-                    _sync(content_path(kept, change.before))
+                    _sync(kept.path(change.before.content))
             _begin(workspace, changes, kept, mark)
         except OSError as error:
             raise ToolError(f"The changes cannot be made: {error}.") from None
@@ -58,21 +60,26 @@ def apply(workspace: str, changes: Sequence[Change], kept: str, mark: str) -> No
                 raise OSError(f"{left[0]} changed at the same moment")
         except OSError as error:
             _begin(workspace, [change.reversed() for change in changes], kept, "abandoned")
-            _finish(workspace)
+            _finish(workspace, kept.key)
             raise ToolError(f"The changes cannot be made, and were taken back: {error}.") from None
         _close(workspace, kept, mark)
 
 
-def recover(workspace: str) -> list[str] | None:
+def recover(workspace: str, key: Key) -> list[str] | None:
     """Finish what a dead process began. Gives the paths left alone as changed since; None if all was well."""
-    if not os.path.exists(journal(workspace)):
+    if not os.path.exists(_journal(workspace, key.fingerprint)):
         return None
     with _alone(workspace):
-        return _finish(workspace)
+        return _finish(workspace, key)
 
 
-def journal(workspace: str) -> str:
-    return f"{runs_folder()}/{hashlib.sha256(os.fsencode(workspace)).hexdigest()[:32]}.journal"
+def is_unfinished(workspace: str) -> bool:
+    """Under any key."""
+    return bool(glob.glob(os.path.basename(_journal(workspace, "*")), root_dir=runs_folder()))
+
+
+def _journal(workspace: str, fingerprint: str) -> str:
+    return f"{runs_folder()}/{hashlib.sha256(os.fsencode(workspace)).hexdigest()[:32]}-{fingerprint}.journal"
 
 
 @contextmanager
@@ -87,22 +94,23 @@ def _alone(workspace: str) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _begin(workspace: str, changes: Sequence[Change], kept: str, mark: str) -> None:
-    path = journal(workspace)
-    with open(f"{path}.new", "w", encoding="ascii") as file:
-        json.dump([changes, kept, mark], file)
+def _begin(workspace: str, changes: Sequence[Change], kept: Kept, mark: str) -> None:
+    path = _journal(workspace, kept.key.fingerprint)
+    with open(f"{path}.new", "wb") as file:  # the first line tells a sweep, which has no key, what is needed
+        file.write(json.dumps([kept.folder, mark]).encode() + b"\n")
+        file.write(kept.key.seal_bytes(json.dumps(changes).encode(), "journal"))
     _sync(f"{path}.new")
     os.replace(f"{path}.new", path)
     _sync(os.path.dirname(path))
 
 
-def _finish(workspace: str) -> list[str] | None:
+def _finish(workspace: str, key: Key) -> list[str] | None:
     try:
-        with open(journal(workspace), encoding="ascii") as file:
-            rows, kept, mark = json.load(file)
+        with open(_journal(workspace, key.fingerprint), "rb") as file:
+            (place, mark), sealed = json.loads(file.readline()), file.read()
     except FileNotFoundError:
         return None
-    changes = from_json(rows)
+    changes, kept = from_json(json.loads(key.open_bytes(sealed, "journal"))), Kept(place, key)
     for folder in {os.path.dirname(change.path) for change in changes}:
         if files.status(f"{folder}/{_DRAFT}"):
             files.remove(f"{folder}/{_DRAFT}")
@@ -111,13 +119,13 @@ def _finish(workspace: str) -> list[str] | None:
     return left
 
 
-def _close(workspace: str, kept: str, mark: str, left: Sequence[str] = ()) -> None:
-    with open(f"{kept}/{mark}", "w", encoding="ascii") as file:
+def _close(workspace: str, kept: Kept, mark: str, left: Sequence[str] = ()) -> None:
+    with open(f"{kept.folder}/{mark}", "w", encoding="ascii") as file:
         json.dump(left, file)
-    os.unlink(journal(workspace))
+    os.unlink(_journal(workspace, kept.key.fingerprint))
 
 
-def _advance(changes: Sequence[Change], kept: str) -> list[str]:
+def _advance(changes: Sequence[Change], kept: Kept) -> list[str]:
     """Safe to repeat from any point. It never overwrites what is neither the old nor the new."""
     left = []
     for path, before, after in changes:
@@ -143,7 +151,7 @@ def _advance(changes: Sequence[Change], kept: str) -> list[str]:
     return left
 
 
-def _make(path: str, state: State, kept: str) -> None:
+def _make(path: str, state: State, kept: Kept) -> None:
     if state.kind == "folder":
         with suppress(FileExistsError):
             files.make_folder(path)
@@ -153,16 +161,8 @@ def _make(path: str, state: State, kept: str) -> None:
             os.symlink(state.content, _DRAFT, dir_fd=folder)
             os.replace(_DRAFT, name, src_dir_fd=folder, dst_dir_fd=folder)
     else:
-        with (
-            open(content_path(kept, state), "rb") as source,
-            files.replacing(path, state.mode, _DRAFT) as file,
-        ):
-            digest = hashlib.sha256()
-            while chunk := source.read(1 << 20):
-                digest.update(chunk)
-                file.write(chunk)
-            if digest.hexdigest() != state.content:
-                raise OSError(f"the kept content of {path} is not what was recorded")
+        with files.replacing(path, state.mode, _DRAFT) as file:
+            file.writelines(kept.chunks(state.content))
 
 
 def _set_mode(path: str, mode: int) -> None:

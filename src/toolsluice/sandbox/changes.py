@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 import stat
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import Literal, NamedTuple
 from toolsluice.errors import ToolError
 from toolsluice.sandbox import files
 from toolsluice.sandbox.diffs import unified
+from toolsluice.sandbox.kept import Kept
 from toolsluice.values import Json
 
 MOST_FILES = 200_000
@@ -60,7 +60,7 @@ def state_of(path: str) -> State | None:
 class Collector:
     """One reading of an upper layer. It raises ToolError if what it finds must not be applied."""
 
-    def __init__(self, upper: str, workspace: str, hidden: Collection[str], kept: str, since: int) -> None:
+    def __init__(self, upper: str, workspace: str, hidden: Collection[str], kept: Kept, since: int) -> None:
         self._upper, self._workspace, self._kept, self._since = upper, workspace, kept, since
         self._hidden = frozenset(hidden)
         self._holding = {path[:at] for path in hidden for at, sign in enumerate(path) if sign == "/"}
@@ -116,9 +116,7 @@ class Collector:
         if before and before.kind == "other":
             raise ToolError(f"The command removed or replaced {path}, which is not a plain file.")
         if before and before.kind == "file":
-            with files.opened(path) as source, open(f"{self._kept}/draft", "wb") as copy:
-                shutil.copyfileobj(source, copy)
-            os.replace(f"{self._kept}/draft", f"{self._kept}/old-{before.content}")
+            self._keep(path, before)
         if before and not is_folder(before) and os.lstat(path).st_ctime_ns > self._since:
             raise ToolError(f"Something else changed {path} while the command ran.", retry=True)
         yield Change(path, before, after)
@@ -134,8 +132,13 @@ class Collector:
             os.chmod(path, found.st_mode & 0o777 | (0o700 if stat.S_ISDIR(found.st_mode) else 0o400))
         state = state_of(path)
         if state and state.kind == "file":
-            os.replace(path, f"{self._kept}/{state.content}")
+            self._keep(path, state)
+            os.unlink(path)  # at once, so that the disk need not hold everything twice
         return None if state is None or state.kind == "other" else state  # a whiteout, a socket or a pipe
+
+    def _keep(self, path: str, state: State) -> None:
+        with files.opened(path) as source:
+            self._kept.put(source, state.content)
 
     def _count(self, found: os.stat_result | None) -> None:
         self._files += 1
@@ -144,22 +147,17 @@ class Collector:
             raise ToolError(f"The command changed over {MOST_FILES:,} files, or {MOST_BYTES >> 30} GiB.")
 
 
-def content_path(kept: str, state: State) -> str:
-    new = f"{kept}/{state.content}"
-    return new if os.path.exists(new) else f"{kept}/old-{state.content}"
-
-
-def describe(changes: Iterable[Change], workspace: str, kept: str) -> str:
+def describe(changes: Iterable[Change], workspace: str, kept: Kept) -> str:
     """Every changed path, and its diff while there is room. It says so wherever one is left out."""
     parts, room = [], _MOST_SHOWN
     for path, before, after in changes:
         name = _quoted(path[len(workspace) + 1 :])
         parts.append(f"=== {name}: {_in_words(before)} -> {_in_words(after)}\n")
-        old, new = (content_path(kept, x) if x and x.kind == "file" else None for x in (before, after))
+        old, new = (x.content if x and x.kind == "file" else None for x in (before, after))
         if old != new:
-            sizes = [os.path.getsize(file) if file else 0 for file in (old, new)]
+            sizes = [kept.size(digest) if digest else 0 for digest in (old, new)]
             if room > 0 and max(sizes) <= _MOST_SHOWN:
-                parts.append(unified(name, _bytes(old), _bytes(new)))
+                parts.append(unified(name, _bytes(kept, old), _bytes(kept, new)))
             else:
                 parts.append(f"NOT SHOWN, for its size: {sizes[0]:,} bytes before, {sizes[1]:,} after\n")
             room -= len(parts[-1])
@@ -176,8 +174,5 @@ def _quoted(name: str) -> str:
     return name if name.isprintable() else ascii(name)
 
 
-def _bytes(path: str | None) -> bytes | None:
-    if path is None:
-        return None
-    with open(path, "rb") as file:
-        return file.read()
+def _bytes(kept: Kept, digest: str | None) -> bytes | None:
+    return None if digest is None else b"".join(kept.chunks(digest))

@@ -13,11 +13,13 @@ from toolsluice.errors import StoreError, ToolError
 from toolsluice.policy.model import Sandbox
 from toolsluice.sandbox import applying, bubblewrap
 from toolsluice.sandbox.changes import Change, Collector, from_json
+from toolsluice.sandbox.kept import Kept
 from toolsluice.sandbox.process import Ran
 from toolsluice.sandbox.view import View
 from toolsluice.store.keys import Key
 
 KEPT_DAYS = 14
+_ABANDONED = 3600  # seconds; no call lasts that long
 _LAYERS = ("upper", "work", "blanks")
 
 
@@ -62,6 +64,7 @@ def start(
     view: View,
     settings: Sandbox,
     halted: Callable[[], str | None],
+    key: Key,
     *,
     keep: bool = True,
 ) -> Run:
@@ -74,7 +77,8 @@ def start(
         ran, changes = bubblewrap.run(command, view, settings, folder, halted, keep=keep), []
         if keep and not ran.stopped:
             try:
-                changes = Collector(f"{folder}/upper", view.workspace, view.hidden, folder, since).changes()
+                kept = Kept(folder, key)
+                changes = Collector(f"{folder}/upper", view.workspace, view.hidden, kept, since).changes()
             except OSError as error:
                 raise ToolError(f"What the command changed cannot be read: {error.strerror}.") from None
     except BaseException:
@@ -90,12 +94,16 @@ def _sweep(folder: str, hour: int) -> None:
     os.makedirs(os.path.dirname(folder), 0o700, exist_ok=True)
     os.makedirs(folder, 0o700, exist_ok=True)
     with suppress(OSError):  # another process may be at it too
-        needed = "".join(journal.read_text() for journal in Path(folder).glob("*.journal"))
+        needed = b"".join(
+            journal.read_bytes().partition(b"\n")[0] for journal in Path(folder).glob("*.journal")
+        )
         for run in Path(folder).iterdir():
+            # A killed gate leaves a run with no record, and with its overlay in clear.
+            seconds = KEPT_DAYS * 86400 if (run / "run").exists() else _ABANDONED
             if (
                 run.is_dir()
-                and run.stat().st_mtime < time.time() - KEPT_DAYS * 86400
-                and run.name not in needed
+                and run.stat().st_mtime < time.time() - seconds
+                and run.name.encode() not in needed
             ):
                 _remove(str(run))
 

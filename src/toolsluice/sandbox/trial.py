@@ -15,8 +15,9 @@ from toolsluice.execution import consulting
 from toolsluice.execution.steps import Steps, Work
 from toolsluice.policy.decision import Decision, Level
 from toolsluice.sandbox import applying, bubblewrap, runs
-from toolsluice.sandbox.changes import describe, is_folder
-from toolsluice.sandbox.reach import restrictions, withheld
+from toolsluice.sandbox.changes import Change, describe, is_folder
+from toolsluice.sandbox.kept import Kept
+from toolsluice.sandbox.reach import named_under, restrictions, withheld
 from toolsluice.sandbox.runs import Run
 from toolsluice.sandbox.view import view
 from toolsluice.store.keys import new_id
@@ -56,7 +57,7 @@ def preview(call: Call) -> Json:
     if not isinstance(run, Run):
         return None
     output = "\n".join(str(run.ran).split("\n")[-_SHOWN_LINES:])
-    diff = describe(run.changes, run.workspace, run.folder) or "no file changes"
+    diff = describe(run.changes, run.workspace, _kept(call, run)) or "no file changes"
     return {"run": run.id, "output": output, "diff": diff}
 
 
@@ -84,7 +85,9 @@ def undo(call: Call) -> None:
     if run is None:
         raise ToolError(f"Its changes are not kept on this machine, or are over {runs.KEPT_DAYS} days old.")
     if run.changes:
-        applying.apply(run.workspace, [change.reversed() for change in run.changes], run.folder, "undone")
+        applying.apply(
+            run.workspace, [change.reversed() for change in run.changes], _kept(call, run), "undone"
+        )
 
 
 def reconcile(call: Call) -> str | bool | None:
@@ -92,7 +95,7 @@ def reconcile(call: Call) -> str | bool | None:
     run = runs.load(call.trace_id, call.store.key())
     if run is None:
         return None
-    applying.recover(run.workspace)
+    applying.recover(run.workspace, call.store.key())
     with suppress(FileNotFoundError), open(f"{run.folder}/applied", encoding="ascii") as mark:
         return None if json.load(mark) else _report(run)
     return None if call.core.policy.sandbox and call.core.policy.sandbox.network else False
@@ -128,20 +131,26 @@ def _start(call: Call, id: str) -> Run:
     site, policy = footprint.site(call), call.core.policy
     assert policy.sandbox is not None
     bubblewrap.executable(site.workspace)
-    applying.recover(site.workspace)
+    key = call.store.key()
+    applying.recover(site.workspace, key)
     seen = view(policy, site.workspace, site.private_files, partial(withheld, call, site))
     settings = policy.sandbox._replace(timeout=min(policy.sandbox.timeout, call.arguments["timeout"] / 1000))
-    run = runs.start(id, call.arguments["command"], seen, settings, partial(halted, call), keep=call.mutates)
+    run = runs.start(
+        id, call.arguments["command"], seen, settings, partial(halted, call), key, keep=call.mutates
+    )
     if call.mutates:
-        run.save(call.store.key())
+        run.save(key)
     return run
 
 
 def _writes(call: Call, run: Run) -> Iterator[Effect]:
     """The real changes that a deny rule, an ask rule or a guard is about. The rest go with the command."""
-    site = footprint.site(call) if run.changes else None
-    for path, before, after in run.changes:
-        assert site is not None
+    if not run.changes:
+        return
+    site = footprint.site(call)
+    links = {change.path for change in run.changes if change.after and change.after.kind == "link"}
+    behind_links = [Change(path, None, None) for path in named_under(call.core.policy, links)]
+    for path, before, after in (*run.changes, *behind_links):
         is_name = is_folder(after) and (before is None or is_folder(before))
         effect = Effect("write", path, recursive=is_folder(before) and not is_name, names_only=is_name)
         effect = judged(effect, site)
@@ -159,8 +168,12 @@ def _was_answered(call: Call, effect: Effect | None) -> bool:
 
 def _applied(call: Call, run: Run) -> str:
     if run.changes:
-        applying.apply(run.workspace, run.changes, run.folder, "applied")
+        applying.apply(run.workspace, run.changes, _kept(call, run), "applied")
     return _report(run)
+
+
+def _kept(call: Call, run: Run) -> Kept:
+    return Kept(run.folder, call.store.key())
 
 
 def _report(run: Run) -> str:

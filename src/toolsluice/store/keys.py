@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 KEY_VARIABLE = "TOOLSLUICE_KEY"
 HOW_TO_MAKE = "Make one with: openssl rand -base64 32 | tr '+/' '-_'"
 _NONCE_BYTES = 12
+SEAL_BYTES = _NONCE_BYTES + 16  # what sealing adds
 
 
 def state_folder() -> str:
@@ -56,18 +57,20 @@ class Key:
 
     def seal(self, value: Json, label: str) -> bytes:
         """Encrypt a value so that it opens only under the same label."""
-        nonce = os.urandom(_NONCE_BYTES)
-        return nonce + self._cipher.encrypt(
-            nonce, dumps(value).encode(errors="backslashreplace"), label.encode()
-        )
+        return self.seal_bytes(dumps(value).encode(errors="backslashreplace"), label)
 
     def open(self, sealed: bytes, label: str) -> Json:
+        return loads(self.open_bytes(sealed, label).decode())
+
+    def seal_bytes(self, data: bytes, label: str) -> bytes:
+        nonce = os.urandom(_NONCE_BYTES)
+        return nonce + self._cipher.encrypt(nonce, data, label.encode())
+
+    def open_bytes(self, sealed: bytes, label: str) -> bytes:
         from cryptography.exceptions import InvalidTag
 
         try:
-            return loads(
-                self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], label.encode()).decode()
-            )
+            return self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], label.encode())
         except (InvalidTag, ValueError):
             raise StoreError("A stored call does not decrypt: the store was changed from outside.") from None
 
