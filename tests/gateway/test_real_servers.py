@@ -103,8 +103,9 @@ async def test_one_read_rule_holds_for_every_file_tool_even_with_all_of_them_all
                 assert "policy denied" in text(await client.call_tool(tool, {"path": path}))
             both = await client.call_tool("read_multiple_files", {"paths": ["notes.txt", path]})
             assert "policy denied" in text(both)
-            assert approval_id(await client.call_tool("edit_file", {"path": path, **edit}))
-            assert approval_id(await client.call_tool("move_file", {"source": path, "destination": "x.txt"}))
+            assert "policy denied" in text(await client.call_tool("edit_file", {"path": path, **edit}))
+            moved = await client.call_tool("move_file", {"source": path, "destination": "x.txt"})
+            assert "policy denied" in text(moved)
         assert approval_id(await client.call_tool("move_file", {"source": "app", "destination": "moved"}))
 
         # A server might tidy these into the file's name. It gets the path that was judged instead.

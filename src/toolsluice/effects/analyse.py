@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from decimal import Decimal
+from functools import partial
 from typing import NamedTuple
 
 from toolsluice.effects.effect import Effect, EffectKind, Site, opaque
@@ -64,11 +65,32 @@ def _analyse(
             values = [value for value in values_at(arguments, field) if value is not None]
             if not values and profile.effects_only:
                 effects.append(opaque(f"the argument {field} is missing", *_HIDES[kind]))
+            places = [site]
+            if kind == "shell":
+                values, places = _commands(values), _starts(profile, arguments, site)
             for value in values:
-                effects += _value_effects(profile, field, kind, value, site)
+                effects += (e for place in places for e in _value_effects(profile, field, kind, value, place))
         if kind in ("read_path", "write_path"):
             arguments = replace_at(arguments, field, lambda value: _resolved(value, site()))
     return effects, arguments
+
+
+def _commands(values: list[Json]) -> list[Json]:
+    """A list may hold several commands, or the words of one."""
+    if len(values) > 1 and all(isinstance(value, str) for value in values) and " " not in values[0]:
+        import shlex
+
+        return [*values, shlex.join(values)]
+    return values
+
+
+def _starts(profile: Profile, arguments: Arguments, site: Callable[[], Site]) -> list[Callable[[], Site]]:
+    """Where a tool's command may start. Only a name says that an argument moves it, so both places count."""
+    if profile.effects_only:
+        return [site]
+    from toolsluice.effects.file_arguments import working_folders
+
+    return [site, *(partial(site()._replace, cwd=folder) for folder in working_folders(arguments, site()))]
 
 
 def _value_effects(

@@ -9,7 +9,7 @@ _NAMES = frozenset(
 )
 _KEY_NAMES = ("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519")
 _NOT_KEYS = (".pub", ".md", ".py", ".js", ".ts", ".go", ".rs", ".c", ".h")
-_KEY_ENDINGS = (".pem", ".key", ".p12", ".pfx", ".ppk")
+_KEY_ENDINGS = (".pem", ".key", ".p12", ".pfx", ".ppk", ".jks", ".keystore")
 _EXAMPLES = frozenset({"example", "examples", "sample", "template", "tmpl", "dist"})
 _PLACES = (
     "/.aws/credentials",
@@ -28,8 +28,8 @@ _MAX_PEM_BYTES = 1 << 20
 
 def is_credential_name(name: str) -> bool:
     name = fold(name).rstrip("~")
-    if name.startswith(".env.") or name.endswith(".env"):
-        return _EXAMPLES.isdisjoint(name.split("."))
+    if name.startswith((".env.", ".env-", ".env_")) or name.endswith(".env"):
+        return _EXAMPLES.isdisjoint(name.replace("-", ".").replace("_", ".").split("."))
     if name.startswith(_KEY_NAMES):
         return not name.endswith(_NOT_KEYS)
     return name in _NAMES or name.endswith(_KEY_ENDINGS)

@@ -10,11 +10,13 @@ import re
 from toolsluice.effects.effect import Effect, Site, opaque
 from toolsluice.effects.links import expand_home, resolve
 from toolsluice.effects.paths import Access, path_effects
+from toolsluice.values import Arguments
 
 _WORD = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])"
 _WORKS_IN = frozenset({"repo", "repository", "cwd", "workdir", "working"})
 _LISTS = frozenset({"list", "ls", "tree", "stat", "info", "exists"})
 _FOLDER = frozenset({"directory", "dir", "folder"})
+_REVEALS = frozenset({"edit", "patch", "replace", "move", "rename", "mv"})
 _REACHES_CONTENT = frozenset(
     {"read", "grep", "search", "content", "contents", "matches", "copy", "move", "rename", "delete", "remove"}
     | {"rm", "zip", "archive", "upload"}
@@ -45,10 +47,18 @@ def argument_effects(kind: Access, path: str, site: Site, tool: str, field: str)
             return file_effects(kind, path, site, names_only=True)
     if kind == "read":
         return file_effects(kind, path, site, recursive=is_folder)
-    return _write_effects(path, target, site)
+    return _write_effects(path, target, site, reveals=bool(action & _REVEALS))
 
 
-def _write_effects(path: str, target: str, site: Site) -> tuple[Effect, ...]:
+def working_folders(arguments: Arguments, site: Site) -> list[str]:
+    return [
+        resolve(expand_home(value, site.home), site.cwd)
+        for field, value in arguments.items()
+        if isinstance(value, str) and _words(field) & (_WORKS_IN | _FOLDER)
+    ]
+
+
+def _write_effects(path: str, target: str, site: Site, *, reveals: bool) -> tuple[Effect, ...]:
     if target == site.workspace:  # a formatter, as likely as not, so a person decides
         return (_hard_ask(target, "the whole workspace, with the gate's own files in it"),)
     writes = file_effects("write", path, site, recursive=os.path.isdir(target))
@@ -56,6 +66,8 @@ def _write_effects(path: str, target: str, site: Site) -> tuple[Effect, ...]:
         return writes
     # Moving a file gives it a name that no read rule knows.
     reads = path_effects("read", path, site, recursive=True, tilde=True, follow_links=False)
+    if reveals and reads and site.watched(reads[0]):  # as for a host's Edit, and for `mv`
+        writes += reads[:1]
     if any(read.kind == "opaque" or not read.allowable or site.watched(read) for read in reads):
         return (*writes, _hard_ask(target, "not to be read unasked, and the tool might move or show it"))
     return writes

@@ -45,7 +45,7 @@ def path_effects(
     tilde           a leading `~` is a home folder
     follow_links    a recursive read follows the links that it meets; a recursive write never does
     last_link       False if it acts on a link itself, as `rm` does
-    only            a recursive read takes only files that match one of these globs
+    only            a recursive read takes only files that match one of these globs, and none after a `!`
     """
     trail = follow(expand_home(path, site.home) if tilde else path, site.cwd, last_link=last_link)
     if trail.path in _HARMLESS[kind] and not (recursive and kind == "write") and "\0" not in path:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from toolsluice.effects.globs import alternatives, path_regex
+from toolsluice.effects.globs import alternatives, name_regex, path_regex
 from toolsluice.effects.ignores import Ignores
 
 
@@ -12,8 +12,10 @@ def entries(root: str, *, honour_ignores: bool, only: Sequence[str]) -> Iterator
     """Each entry under `root`, shallow ones first, and None for each that is skipped. Links are not followed.
 
     `only` are a search's globs. As in ripgrep, what one of them matches is read even if it is ignored.
+    Of the rest, `!name` leaves out files, `!name/` folders, and `!/path/` the folder at that whole path.
     """
-    wanted = _any_of(only)
+    wanted = _any_of([glob for glob in only if not glob.startswith("!")])
+    unwanted = _none_of([glob[1:] for glob in only if glob.startswith("!")])
     waiting = [(root.rstrip("/"), Ignores.above(root) if honour_ignores else None)]
     for folder, ignores in waiting:
         found = _listing(folder)
@@ -23,7 +25,9 @@ def entries(root: str, *, honour_ignores: bool, only: Sequence[str]) -> Iterator
             is_folder = entry.is_dir(follow_symlinks=False)
             if wanted and wanted.fullmatch(entry.path):
                 skipped = False
-            elif wanted and not entry.is_dir():
+            elif (wanted and not entry.is_dir()) or (
+                unwanted and unwanted.fullmatch(entry.path + "/" * entry.is_dir())
+            ):
                 skipped = True
             else:
                 skipped = ignores is not None and (
@@ -40,6 +44,13 @@ def _any_of(globs: Sequence[str]) -> re.Pattern[str] | None:
         path_regex(["**", *(name for name in each.split("/") if name not in ("", "."))])
         for glob in globs
         for each in alternatives(glob)
+    ]
+    return re.compile("|".join(regexes), re.DOTALL) if regexes else None
+
+
+def _none_of(globs: Sequence[str]) -> re.Pattern[str] | None:
+    regexes = [
+        re.escape(glob) if glob.startswith("/") else f".*/(?=[^/]){name_regex(glob)}" for glob in globs
     ]
     return re.compile("|".join(regexes), re.DOTALL) if regexes else None
 

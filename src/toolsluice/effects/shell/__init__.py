@@ -24,6 +24,8 @@ def analyse_command(text: str, site: Site) -> tuple[Effect, ...]:
     if "\0" in text or "\x01" in text or "\x7f" in text:  # bash drops the first, and quotes with the others
         report.opaque("a control character")
     try:
+        if not report.in_workspace(site.cwd):  # as if by `cd`: rules for this project's tests stay in it
+            report.touch("read", site.cwd, "/", names_only=True)
         Walker(report).whole(text.replace("\0", ""), State(site.cwd))
         report.check_own_writes()
     except Unreadable as error:

@@ -152,6 +152,7 @@ class Expander:
             return value
         plain = all(isinstance(piece, Text) for piece in part.operand) and is_simple(operand)
         if is_known(value) and part.operator[0] in "#%" and plain and len(value) < 4096:
+            self.report.spend(len(value) // 10)
             return _trimmed(value, part.operator, operand)
         return Unknown(f"${{{part.name}{part.operator}{operand}}}", single=part.name != "@")
 

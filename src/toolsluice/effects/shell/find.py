@@ -1,17 +1,14 @@
 """find's expression: where it looks, what it runs, and which files it may hand on."""
 
-import os
 from collections import deque
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from toolsluice.effects.shell.globs import is_simple
+from toolsluice.effects.shell.find_expression import ACTIONS, RUNS, Expression, is_plain
 from toolsluice.effects.shell.knowledge import VALUE_ROLES, Entry
 from toolsluice.effects.shell.report import Report
 from toolsluice.effects.shell.values import Unknown, is_known
 
-_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
-_ACTIONS = (*_RUNS, "-print", "-print0", "-printf", "-ls", "-delete")
 _BRANCHES = ("-o", "-or", ",", "(", ")", "-prune")
 
 
@@ -24,11 +21,11 @@ class Search(NamedTuple):
 
     @property
     def commands(self) -> list[tuple[str, list[str]]]:
-        return [(name, values) for name, values in self.terms if name in _RUNS]
+        return [(name, values) for name, values in self.terms if name in RUNS]
 
     @property
     def prints_paths(self) -> bool:
-        return [name for name, _ in self.terms if name in _ACTIONS] in ([], ["-print"], ["-print0"])
+        return [name for name, _ in self.terms if name in ACTIONS] in ([], ["-print"], ["-print0"])
 
 
 def read_search(entry: Entry, arguments: list[str]) -> Search:
@@ -42,7 +39,7 @@ def read_search(entry: Entry, arguments: list[str]) -> Search:
     while rest:
         name = rest.popleft()
         values: list[str] = []
-        if name in _RUNS:
+        if name in RUNS:
             while rest and not (values[-1:] == [";"] or values[-2:] == ["{}", "+"]):
                 values.append(rest.popleft())
         elif rest and entry.options.get(name, set()) & VALUE_ROLES:
@@ -62,16 +59,23 @@ def found_files(report: Report, search: Search, cwd: str) -> tuple[str, ...] | N
         value for name, value, negated in tests if name == "-path" and negated and value.endswith("/*")
     ]
 
+    expression, pruned = Expression(search.terms), set[str]()
+
     def enters(folder: str, depth: int) -> bool:
-        return depth != deepest and not any(fnmatchcase(folder + "/", pattern) for pattern in excluded)
+        is_excluded = folder in pruned or any(fnmatchcase(folder + "/", pattern) for pattern in excluded)
+        return depth != deepest and not is_excluded
 
     wanted = next((value for name, value, negated in tests if name == "-name" and not negated), "*")
     found = []
     for root in search.roots:
         report.search(root, wanted, cwd)
         found.append(root)
-        below = report.lister.walk(root, cwd, enters)
-        found += [path for path, entry in below if all(_passes(path, entry, *test) for test in tests)]
+        pruned.clear()
+        for path, entry in report.lister.walk(root, cwd, enters):
+            report.spend(len(search.terms) // 20)
+            acts, prunes = expression.outcome(path, entry)
+            found += [path] * acts
+            pruned.update([path] * prunes)
     return tuple(found)
 
 
@@ -79,23 +83,12 @@ def _certain_tests(search: Search) -> list[tuple[str, str, bool]]:
     """Tests that every file must pass before any action. Each is a name, a value, and whether negated."""
     tests, negated = [], False
     for name, values in [] if search.has("-o", "-or", ",") else search.terms:
-        if name in _ACTIONS or name in _BRANCHES:
+        if name in ACTIONS or name in _BRANCHES:
             break
-        if values and is_known(values[0]) and is_simple(values[0]) and "?" not in values[0]:
+        if values and is_plain(values[0]):
             tests.append((name, values[0], negated))
         negated = name in ("!", "-not") and not negated
     return tests
-
-
-def _passes(path: str, entry: os.DirEntry[str], name: str, value: str, negated: bool) -> bool:
-    if name in ("-name", "-path"):
-        return fnmatchcase(entry.name if name == "-name" else path, value) != negated
-    if name == "-iname" and not negated:
-        return fnmatchcase(entry.name.casefold(), value.casefold())
-    if name == "-type" and value in ("f", "d"):
-        is_type = entry.is_file if value == "f" else entry.is_dir
-        return is_type(follow_symlinks=False) != negated
-    return True
 
 
 def filled(words: list[str], placeholder: str, files: tuple[str, ...] | None, *, single: bool) -> list[str]:

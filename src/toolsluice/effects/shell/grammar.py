@@ -38,7 +38,7 @@ _REFUSED = ("coproc", "select", "in", "]]", "!")
 def parse(text: str, depth: int = 0) -> tuple[Node, str | None]:
     """Return the commands of `text`, and what was not understood, if anything.
 
-    After a fault the later lines are still read as well as they can be, so that deny rules see them.
+    The commands around a fault are still read as well as they can be, so that deny rules see them.
     """
     scanner = Scanner(text, depth, _script)
     items: list[Node] = []
@@ -46,11 +46,12 @@ def parse(text: str, depth: int = 0) -> tuple[Node, str | None]:
     for _attempt in range(20):
         start = scanner.at
         try:
-            _items(scanner, items)
+            _items(scanner, items, outermost=True)
             _close(scanner, "")
             break
         except Unreadable as error:
             fault = fault or str(error)
+            items.append(Enclosed("subshell", Block(tuple(scanner.unplaced))))
             scanner.at, scanner.depth = max(scanner.at, start + 1), depth
             scanner.match(r"[^\n;&|]*[;&|]*")
     return Block(tuple(items)), fault
@@ -92,8 +93,10 @@ def _block(scanner: Scanner) -> Block:
     return Block(tuple(items))
 
 
-def _items(scanner: Scanner, items: list[Node]) -> None:
+def _items(scanner: Scanner, items: list[Node], *, outermost: bool = False) -> None:
     while True:
+        if outermost:
+            scanner.unplaced.clear()
         scanner.skip_lines()
         start = scanner.at
         if start >= len(scanner.text) or scanner.sees(")", ";;", ";&") or _keyword(scanner, *_CLOSERS):
@@ -101,22 +104,20 @@ def _items(scanner: Scanner, items: list[Node]) -> None:
             return
         if len(items) >= MAX_COMMANDS:
             raise Unreadable(f"more than {MAX_COMMANDS:,} commands")
-        _chain(scanner, items)
+        items.append(_chain(scanner))
         if scanner.take("&"):
             items[-1] = Enclosed("background", items[-1])
         elif scanner.sees(";;", ";&") or not (scanner.take(";") or scanner.sees("\n")):
             return
 
 
-def _chain(scanner: Scanner, items: list[Node]) -> None:
+def _chain(scanner: Scanner) -> Node:
     first = _pipeline(scanner)
     rest = []
-    try:
-        while operator := scanner.take("&&", "||"):
-            scanner.skip_lines()
-            rest.append((operator, _pipeline(scanner)))
-    finally:  # what came before a fault is still judged
-        items.append(Chain(first, tuple(rest)) if rest else first)
+    while operator := scanner.take("&&", "||"):
+        scanner.skip_lines()
+        rest.append((operator, _pipeline(scanner)))
+    return Chain(first, tuple(rest)) if rest else first
 
 
 def _pipeline(scanner: Scanner) -> Node:
@@ -251,22 +252,25 @@ def _simple(scanner: Scanner) -> Node:
     assignments: list[Word] = []
     words: list[Word] = []
     redirects = []
-    while True:
-        if redirect := _redirect(scanner):
-            redirects.append(redirect)
-        elif scanner.at_word():
+    try:
+        while (redirect := _redirect(scanner)) or scanner.at_word():
+            if redirect:
+                redirects.append(redirect)
+                continue
             word = scanner.word()
             _refuse_special(scanner, word, first=not words)
             (assignments if not words and ASSIGNMENT.match(word.source) else words).append(word)
-        elif len(words) == 1 and not (assignments or redirects) and scanner.match(r"\([ \t]*\)"):
-            scanner.descend()
-            function = _function(scanner, words[0])
-            scanner.depth -= 1
-            return function
-        elif assignments or words or redirects:
-            return Simple(tuple(assignments), tuple(words), tuple(redirects))
-        else:
-            raise scanner.unexpected()
+    finally:
+        scanner.unplaced.append(command := Simple(tuple(assignments), tuple(words), tuple(redirects)))
+    if len(words) == 1 and not (assignments or redirects) and scanner.match(r"\([ \t]*\)"):
+        scanner.unplaced.pop()
+        scanner.descend()
+        function = _function(scanner, words[0])
+        scanner.depth -= 1
+        return function
+    if not (assignments or words or redirects):
+        raise scanner.unexpected()
+    return command
 
 
 def _refuse_special(scanner: Scanner, word: Word, *, first: bool) -> None:

@@ -23,6 +23,7 @@ VALUE_ROLES = frozenset({
     "revision", "tracked", "include", "filetype", "url", "host", "remote", "cd", "setting", "placeholder",
     "script", "module", "code", "shell", "posix", "foreign", "sed", "awk", "filter", "edit",
     "delete", "folder", "page", "yaml", "block", "goal", "refspec", "configure",
+    "exclude", "exclude_folder", "replace", "screened",
 })  # fmt: skip
 FLAG_ROLES = frozenset({"flags", "attached", "modes", "asks", "opaque"})
 # These take all the words that follow.
@@ -33,7 +34,7 @@ SWITCHES = frozenset({
 })  # fmt: skip
 PLACES = frozenset({"first", "operands", "last"})
 LISTS = frozenset(
-    {"default", "same", "aliases", "info", "settings", "types", "defined_by", "prints", "passes"}
+    {"default", "same", "aliases", "info", "settings", "types", "defined_by", "prints", "passes", "refused"}
 )
 VARIABLE_LISTS = frozenset({"exportable", "steering", "public"})
 

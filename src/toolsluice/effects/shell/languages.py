@@ -56,10 +56,15 @@ def check_awk(program: str) -> None:
 
 
 def check_filter(program: str) -> None:
-    """jq and yq can load files and read the environment."""
-    if re.search(
-        r"(?<![\w.])(?:(?:str)?env|envsubst|ENV|import|include|modulemeta|\w*load\w*|eval|system)\b", program
-    ):
+    """yq can load files and read the environment."""
+    if re.search(r"(?<![\w.])(?:(?:str)?env|envsubst|ENV|\w*load\w*|eval|system)\b", program):
+        raise Unreadable(f"the filter {program}")
+
+
+def check_jq(program: str) -> None:
+    """So can jq. A string is only text, unless a comment or an escape hides where it ends."""
+    code = program if "#" in program or "\\" in program else re.sub(r'"[^"]*"', '""', program)
+    if re.search(r"(?<![\w.])(?:env|ENV|import|include|modulemeta)\b", code):
         raise Unreadable(f"the filter {program}")
 
 

@@ -22,7 +22,7 @@ def output_of(reading: Reading, cwd: str, stdin: str) -> str:
         return stdin if only_filters else UNKNOWN_INPUT
     if prints == "input" and not words:
         return stdin
-    if prints == "id":
+    if prints == "id" or (prints == "repository" and words in (["HEAD"], ["--short", "HEAD"])):
         return _ID
     if prints == "repository" and words == ["--show-toplevel"]:
         return repository(cwd) or UNKNOWN_INPUT

@@ -75,7 +75,8 @@ class Programs:
         name, shown, genuine = locate(report, call.words[0], call.cwd)
         entry = report.knowledge.entry(name) or Entry(name, [])
         arguments = call.words[1:]
-        if arguments and set(arguments) <= set(entry.words("info")):
+        usual = ("--help", "--version") if entry.has("harmless") and name != "git" else ()
+        if arguments and set(arguments) <= {*entry.words("info"), *usual}:
             entry = Entry(name, [{"harmless": True, "inert": True, "operands": "text"}])
         if call.piped and entry.has("pipes"):
             entry = Entry(name, [*entry.tables, {"default": ""}])

@@ -1,8 +1,9 @@
 """Collects the effects of one call, and notices where the call changes files that it goes on to use."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
+from functools import partial
 
 from toolsluice.effects.effect import Effect, EffectKind, Site, opaque
 from toolsluice.effects.links import inside, resolve, tidy
@@ -13,8 +14,10 @@ from toolsluice.effects.shell.syntax import Unreadable
 from toolsluice.effects.shell.values import Unknown
 
 EVERYTHING: tuple[EffectKind, ...] = ("run", "read", "write", "host")
-MAX_STEPS = 100_000  # a word costs one step, a path four, a command ten
+MAX_STEPS = 100_000  # a word costs one step, a short path four, a command ten
 MAX_SHOWN = 200_000
+_IGNORE_FILES = ("/.gitignore", "/.ignore", "/.rgignore", "/.git/info/exclude")
+_UNIGNORING = {"honour_ignores": False}
 
 
 class Report:
@@ -33,6 +36,7 @@ class Report:
         self._links: dict[str, int] = {}
         self._globs: dict[str, int] = {}
         self._scripts: set[str] = set()
+        self._ignoring: list[Callable[[], None]] = []  # repeats each search without its ignore files
 
     @property
     def effects(self) -> tuple[Effect, ...]:
@@ -59,12 +63,14 @@ class Report:
         """The effects that touching a path would have, without reporting them."""
         key = (kind, path, cwd, only, *how.items())
         if key not in self._paths:
-            self.spend(4)
+            self.spend(4 + len(cwd + path) // 200 * 20)
             site = self.site._replace(cwd=resolve(cwd, "/"))
             self._paths[key] = path_effects(kind, path, site, only=only, **how)
         return self._paths[key]
 
     def touch(self, kind: Access, value: str, cwd: str, only: tuple[str, ...] = (), **how: bool) -> None:
+        if how.get("honour_ignores"):
+            self._ignoring.append(partial(self.touch, kind, value, cwd, only, **how | _UNIGNORING))
         for path in self.candidates(value, kind):
             effects = self.look(kind, path, cwd, only, **how)
             self.add(*effects)
@@ -103,6 +109,10 @@ class Report:
         """Note that this command may put a link, or a folder that holds links, at `path`."""
         self._links.setdefault(resolve(path, cwd), self.command)
 
+    def written_under(self, folder: str) -> list[str]:
+        self.spend(len(self._writes) // 100)
+        return [path for path in self._writes if path.startswith(folder + "/")]
+
     def changes(self, path: str) -> bool:
         """Whether another command of the call has so far written this path or a folder above it."""
         writers = (self._writes.get(folder, self.command) for folder in _upwards(resolve(path, "/")))
@@ -125,6 +135,9 @@ class Report:
 
     def check_own_writes(self) -> None:
         """Files were looked at as they are now. Pipes and loops run in any order, so order is ignored."""
+        if self._ignoring and any(path.endswith(_IGNORE_FILES) for path in self._writes):
+            for search in self._ignoring:
+                search()
         for script in sorted(self._scripts):
             if script in self._writes or any(folder in self._links for folder in _upwards(script)):
                 self.opaque(f"{script}, which this command both writes and runs")

@@ -4,18 +4,22 @@ import os
 import re
 from collections.abc import Callable
 
+from toolsluice.effects.effect import Effect
+from toolsluice.effects.globs import is_literal
 from toolsluice.effects.links import resolve
+from toolsluice.effects.protected import is_launcher
 from toolsluice.effects.shell.arguments import Reading
 from toolsluice.effects.shell.knowledge import fits
 from toolsluice.effects.shell.mentions import concern_about, connections
 from toolsluice.effects.shell.report import Report
+from toolsluice.effects.shell.searches import search_globs
 from toolsluice.effects.shell.syntax import Unreadable
 from toolsluice.effects.shell.values import Unknown, is_known
 from toolsluice.effects.shell.variables import check_export
 
 # The roles that can deal with a value that is not known.
 _TAKE_UNKNOWNS = ("unknown", "any", "asks", "names", "read", "tree", "revision")
-_TAKE_UNKNOWN_TARGETS = ("write", "edit", "move", "delete", "folder")
+_TAKE_UNKNOWN_TARGETS = ("write", "edit", "move", "delete", "folder", "replace")
 
 
 class Roles:
@@ -68,19 +72,8 @@ class Roles:
     def _tree(self, value: str, only: tuple[str, ...] = ()) -> None:
         if value != "-":
             how = {"honour_ignores": self.entry.has("ignores"), "follow_links": self.entry.has("follows")}
-            globs = only or self._included()
+            globs = only or search_globs(self.reading, value, self.cwd)
             self.report.touch("read", value, self.cwd, globs, recursive=True, **how)
-
-    def _included(self) -> tuple[str, ...]:
-        """The globs that a search is limited to, if any."""
-        globs = [glob for glob in self.reading.values("include") if not glob.startswith("!")]
-        types = dict(pair.partition("=")[::2] for pair in self.entry.words("types"))
-        globs += [types.get(name, "*") for name in self.reading.values("filetype")]
-        if not all(map(is_known, globs)):
-            return ("*",)
-        # With an exclusion first, grep takes every file that no glob matches.
-        first = next((option for option in self.reading.options if option in ("--include", "--exclude")), "")
-        return () if first == "--exclude" else tuple(globs)
 
     def _write(self, value: str) -> None:
         recursive = self.entry.has("recursive")
@@ -98,6 +91,15 @@ class Roles:
     def _delete(self, value: str) -> None:
         self.report.touch("write", value, self.cwd, recursive=self.entry.has("recursive"), last_link=False)
 
+    def _replace(self, value: str) -> None:
+        """Perhaps a file that is overwritten or removed. It counts only where a rule or a guard minds."""
+        for name in self.report.candidates(value, "write"):
+            effects = self.report.look("write", name, self.cwd, recursive=self.entry.has("recursive"))
+            self.report.add(*(effect for effect in effects if self._minds(effect)))
+
+    def _minds(self, effect: Effect) -> bool:
+        return effect.protected or bool(effect.guarded) or self.report.site.watched(effect)
+
     def _folder(self, value: str) -> None:
         self.report.touch("write", value, self.cwd, names_only=True)
 
@@ -107,8 +109,12 @@ class Roles:
 
     def _yaml(self, value: str) -> None:
         """yq takes an operand for a file if it exists, and otherwise for a filter."""
+        from toolsluice.effects.shell.languages import check_filter
+
         self._read(value)
-        self._filter(value)
+        if self.reading.values("opaque") and os.path.lexists(os.path.join(self.cwd, value)):  # -i
+            self._replace(value)
+        check_filter(value)
 
     def _block(self, value: str) -> None:
         key, _, path = value.partition("=")
@@ -160,8 +166,20 @@ class Roles:
         self.report.touch("write", target, self.cwd, recursive=may_be_link)
         if may_be_link:
             self.report.link(target, self.cwd)
+            self._bring(resolve(origin, "/"), target)
         if is_link:  # a symbolic link starts from its own folder
-            self.report.touch("read", source, os.path.dirname(os.path.join(self.cwd, target)))
+            beside = os.path.dirname(os.path.join(self.cwd, target))
+            self.report.touch("read", source, beside)
+            self._bring(resolve(source, beside), target)
+
+    def _bring(self, origin: str, target: str) -> None:
+        """The files of a folder get new paths, which a rule may name though none of them is there yet."""
+        folder = resolve(target, self.cwd)
+        found = [path for path, _ in self.report.lister.walk(origin, "/", lambda path, depth: True)]
+        for path in (*found, *self.report.written_under(origin)):
+            new = folder + path[len(origin) :]
+            if is_launcher(new) or self.report.site.watched(Effect("write", new)):
+                self.report.touch("write", new, "/")
 
     def _link(self, value: str) -> None:
         self.mention(value)
@@ -173,7 +191,9 @@ class Roles:
         self.report.opaque(f"the files that {self.entry.name} would put in {value}", ["write"])
 
     def _data(self, value: str) -> None:
-        """curl's @file, name@file, name=@file and name=<file."""
+        """curl's @file, name@file, name=@file and name=<file, and the %output{file} of its -w."""
+        for path in re.findall(r"%output\{(?:>>)?([^{}]*)", value):
+            self._write(path)
         if found := re.fullmatch(r"(?s)(?:[^=@]*@|[^=]*=[@<])(.*)", value):
             if re.search(r'[,"]|=[@<]', found[1]):
                 self._opaque(value)
@@ -187,6 +207,8 @@ class Roles:
         for name in self.report.candidates(value, "read"):
             if ":" in name:
                 self._stored_file(name)
+            if self.entry.has("recursive") and (name.startswith(":") or not is_literal(name)):
+                self._matching(name)  # git expands it, and not the shell
             effects = self.report.look("read", name, self.cwd)
             whole = resolve(name, self.cwd) == resolve(self.cwd, "/")  # the same as naming no path
             if os.path.isdir(os.path.join(self.cwd, name)) and (not whole or self.entry.has("recursive")):
@@ -205,11 +227,15 @@ class Roles:
         """What `git grep` searches: a path, a glob, or else a whole commit."""
         if os.path.lexists(os.path.join(self.cwd, value)):
             self._tree(value)
-        elif re.fullmatch(r"\*\.\w+", value):
-            self._tree(".", only=(value,))
+        else:
+            self._matching(value)
+            self._revision(value)
+
+    def _matching(self, pathspec: str) -> None:
+        if re.fullmatch(r"\*\.\w+", pathspec):
+            self._tree(".", only=(pathspec,))
         else:
             self._tree(repository(self.cwd) or ".")
-            self._revision(value)
 
     def _url(self, value: str) -> None:
         if value.lower().startswith("file:"):
@@ -231,6 +257,10 @@ class Roles:
     def _setting(self, value: str) -> None:
         if not any(fits(value, pattern) for pattern in self.entry.words("settings")):
             self._opaque(f"with the setting {value}")
+
+    def _screened(self, value: str) -> None:
+        if any(fits(value.strip().lower(), pattern) for pattern in self.entry.words("refused")):
+            self._opaque(f"with {value}")
 
     def _script(self, value: str) -> None:
         if value in ("-", "") or value.startswith(("+", "/dev/", "/proc/")):
@@ -258,9 +288,9 @@ class Roles:
         check_awk(value)
 
     def _filter(self, value: str) -> None:
-        from toolsluice.effects.shell.languages import check_filter
+        from toolsluice.effects.shell.languages import check_jq
 
-        check_filter(value)
+        check_jq(value)
 
     def mention(self, value: str) -> None:
         """An argument of unknown meaning: the program may do anything to a file or host that it names."""
@@ -303,7 +333,9 @@ _HANDLERS: dict[str, Callable[[Roles, str], None]] = {
     "opaque": Roles._opaque,
     "read": Roles._read,
     "remote": Roles._remote,
+    "replace": Roles._replace,
     "revision": Roles._revision,
+    "screened": Roles._screened,
     "script": Roles._script,
     "sed": Roles._sed,
     "setting": Roles._setting,

@@ -35,6 +35,7 @@ class Scanner:
         self.text = text
         self.at = 0
         self.depth = depth
+        self.unplaced: list[Simple] = []  # commands that are read, and not yet in the script's tree
         self._commands = commands
         self._documents: list[Redirect] = []
         self._documents_seen = 0
@@ -211,6 +212,8 @@ class Scanner:
         self.descend()
         operator = "length" if self.take("#") else ""
         name = self.match(NAME + "|[0-9]+|[?$#@*]")
+        if name == "PIPESTATUS":  # the one array in everyday use
+            self.match(r"\[[0-9]\]")
         operator = operator or self.take(":-", "-", "##", "#", "%%", "%")
         parts: list[Part] = []
         while not self.take("}"):

@@ -88,7 +88,7 @@ class Walker:
     def _step(
         self, node: Node, state: State, stdin: str, *, wants_output: bool = False, piped: bool = False
     ) -> Flow:
-        self.report.spend(1)
+        self.report.spend(1 + (len(state.variables) + len(state.functions)) // 10)
         self.report.next_command()
         if isinstance(node, Simple):
             return self._simple(node, state, stdin, wants_output, piped)
