@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from toolsluice.clock import Clock
-from toolsluice.errors import GateError
+from toolsluice.errors import GateError, RegistryError
 from toolsluice.execution.leases import Leases
 from toolsluice.execution.sync_driver import drive
 from toolsluice.opening import open_scope
@@ -58,6 +58,8 @@ class Gate:
         partial: bool = False,
         private_files: Iterable[str] = (),
     ) -> None:
+        if not isinstance(tools, Tool | Iterable):
+            raise RegistryError(f"A gate takes a list of tools, as in Gate(coding_tools()), not {tools!r}.")
         if not isinstance(policy, Policy):
             from toolsluice.policy.load import load_policy
 

@@ -233,6 +233,8 @@ class Session:
 
         Its values are trusted from here on, except in a sub-agent's session, where a model does the talking.
         """
+        if not isinstance(text, str):
+            raise SessionError(f"add_user_message takes the user's text, not a {type(text).__name__}.")
         core = self._scope.core
         with core.store.transaction():
             remembering.hear(self._scope, text)

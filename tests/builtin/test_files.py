@@ -179,3 +179,11 @@ print(session.call("Grep", {"pattern": "text"}).value, session.call("Bash", {"co
 """
     ran = subprocess.run([sys.executable, "-c", script], cwd=project.folder, capture_output=True, text=True)
     assert ran.stdout.startswith("d/a The sandbox needs Linux"), ran.stderr
+
+
+def test_a_fault_is_reported_with_its_own_cause(project):
+    project.put({"a.txt": b"one\n"})
+    project.open("")
+    edit = project.call("Edit", file_path="a.txt", old_string="two", new_string="three")
+    assert edit.detail.startswith("old_string is not in the file")
+    assert project.call("Grep", pattern="(a").detail.endswith("missing ): (a.")

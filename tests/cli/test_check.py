@@ -185,3 +185,16 @@ def test_each_decision_comes_before_the_next_line_is_sent(project):
             print(json.dumps(READ | {"id": id}), file=child.stdin, flush=True)
             assert json.loads(child.stdout.readline())["id"] == id
     assert child.returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("policy", "call", "advice"),
+    [
+        (CODING, ("bash", "{}"), 'Did you mean "Bash"?'),
+        (CODING, ("Bash", "git status"), '{"command": "git status"}'),
+        ("", ("Bash", "{}"), 'preset = "coding"'),
+    ],
+)
+def test_a_slip_on_the_command_line_is_told_what_to_type(project, policy, call, advice):
+    project.policy(policy)
+    assert advice in project.cli("check", *call).err

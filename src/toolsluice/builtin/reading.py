@@ -14,7 +14,7 @@ from pydantic import Field
 from toolsluice import footprint
 from toolsluice.builtin.declaring import builtin, explained, require_judged
 from toolsluice.call import Call
-from toolsluice.effects.globs import alternatives, is_literal, path_regex
+from toolsluice.effects.globs import alternatives, first_wild, path_regex
 from toolsluice.effects.links import expand_home, inside, resolve
 from toolsluice.effects.walk import entries
 from toolsluice.errors import ToolError
@@ -86,7 +86,7 @@ def glob(pattern: str, gate_call: Injected[Call], path: str | None = None) -> st
     try:
         for each in alternatives(pattern):
             names = expand_home(each, site.home).split("/")
-            fixed = next((i for i, name in enumerate(names) if not is_literal(name)), len(names))
+            fixed = first_wild(names)
             start = resolve(os.path.join(path or ".", "/".join(names[:fixed]) + "/" * bool(fixed)), site.cwd)
             require_judged(gate_call, start)
             found.update(islice(_matching(start, [name for name in names[fixed:] if name]), MOST_LINES + 1))
@@ -118,7 +118,8 @@ def grep(
     try:
         regex = re2.compile(f"(?m){pattern}".encode(), options)
     except re2.error as error:
-        raise ToolError(f"The pattern is not an RE2 expression: {os.fsdecode(error.args[0])}.") from None
+        why = os.fsdecode(error.args[0]).replace(": (?m)", ": ", 1)
+        raise ToolError(f"The pattern is not an RE2 expression: {why}.") from None
     if glob and glob.startswith("!"):
         raise ToolError("A glob cannot exclude. Name the files to search.")
     site = footprint.site(gate_call)

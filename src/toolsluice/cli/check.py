@@ -63,6 +63,21 @@ def check(
         if name in rehearsal.stand_ins and name not in explained:
             explained.add(name)
             note(stand_in_note(name))
+        if tool is not None and (advice := _advice(rehearsal, tool, decision)):
+            note(advice)
+
+
+def _advice(rehearsal: "Rehearsal", name: str, decision: Decision) -> str | None:
+    """For a slip on the command line, which the decision words for a model."""
+    from toolsluice.policy.file import suggestion
+
+    if decision.code == "invalid_json":
+        return """ARGUMENTS is a JSON object in quotes, as in: check Bash '{"command": "git status"}'"""
+    if decision.code != "unknown_tool":
+        return None
+    if names := [tool.name for tool in rehearsal.gate.tools]:
+        return f"`toolsluice tools list` shows the tools.{suggestion(name, names)}"
+    return 'No tool is known here. Give --app MODULE:GATE, or set preset = "coding" or builtin = true.'
 
 
 def _lines(stream: BinaryIO, limits: Limits) -> Iterator[Json]:

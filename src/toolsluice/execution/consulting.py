@@ -58,4 +58,5 @@ def _consult(call: Call, hook: Hook, role: str) -> Steps[object]:
 def failed_check(call: Call, words: str, *, retry: bool = False) -> Refusal:
     advice = "A retry may help." if retry else "The same call will be refused again."
     words = truncate(call.masker.text(words), call.core.policy.limits.output_chars)
-    return Refusal("check_failed", f"The call was refused, and nothing ran: {words.rstrip('.')}. {advice}")
+    message = f"The call was refused, and nothing ran: {words.rstrip('.')}. {advice}"
+    return Refusal("check_failed", message, cause=words)

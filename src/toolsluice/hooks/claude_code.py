@@ -46,7 +46,8 @@ def _decision(call: HostedCall, event: Mapping[str, Json]) -> dict[str, Json] | 
         return None
     decision = {"permissionDecision": reply.verdict, "permissionDecisionReason": reply.reason}
     output: dict[str, Json] = {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
-    return output | {"systemMessage": reply.notice} if reply.notice else output
+    notice = reply.notice or reply.cause
+    return output | {"systemMessage": notice} if notice else output
 
 
 def _leaves_the_sandbox(arguments: Json) -> bool:

@@ -23,6 +23,7 @@ class Reply(NamedTuple):
     verdict: Verdict
     reason: str  # of a denial, for the model; otherwise for a person
     notice: str | None = None  # for a person, beside a denial
+    cause: str | None = None  # which part was denied; not for the model, since it has where links lead
 
 
 class HostedCall:
@@ -44,7 +45,8 @@ class HostedCall:
         if result.status == "pending" and result.approval_id:
             return _in_the_inbox(result)
         if decision is None or result.status not in ("ok", "pending"):
-            return Reply("deny", result.content)
+            cause = self._explained(decision) if decision and decision.decision == "deny" else None
+            return Reply("deny", result.content, cause=cause)
         if result.status == "pending":
             return Reply("ask", self._question(decision)) if decision.hard else None
         if planning and self._writes(decision):  # an allow would lift the host's plan mode

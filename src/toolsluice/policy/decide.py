@@ -26,6 +26,7 @@ class Facts(NamedTuple):
     untrusted: frozenset[Effect] = frozenset()  # destinations that came only from untrusted output
     doubtful: frozenset[Effect] = frozenset()  # those that may have: an allow rule must name them
     warnings: tuple[str, ...] = ()  # the same doubts, about values that are no effect
+    untraced: str | None = None  # why it is not `traced`, where auto mode looked
 
 
 NO_FACTS = Facts()
@@ -104,6 +105,8 @@ def _judge(
         findings += list(_restrictions(view, rules, part, effects, facts)) or [
             _permission(view, rules, part, effects, facts)
         ]
+    if facts.untraced and view.mode == "auto" and max(map(_level, findings)) is SOFT_ASK:
+        findings.append(Finding(SOFT_ASK, f"auto mode does not cover it: {facts.untraced}"))
     return findings
 
 
@@ -111,13 +114,15 @@ def _restrictions(
     view: View, rules: list[Rule], part: Effect | None, effects: tuple[Effect, ...], facts: Facts
 ) -> Iterator[Finding]:
     """The denials and hard asks on one part, which no allow rule overrides."""
+    hidden: list[Rule] = []
     for rule in rules:
         if rule.decision == "allow":
             continue
         if _reaches(rule, part, effects):
             yield Finding(DENY if rule.decision == "deny" else HARD_ASK, said_by(rule), rule, part)
         elif part and _may_hide(part, rule):
-            yield Finding(HARD_ASK, f"it might hide something that {rule.title} names", rule, part)
+            hidden.append(rule)
+    yield from _hiding(hidden, part) if hidden else ()
     if view.mode in ("plan", "ask_all") and writes(view.tool, part):
         if view.mode == "plan":
             yield Finding(DENY, "plan mode permits only reads", effect=part)
@@ -135,6 +140,12 @@ def _restrictions(
         contained = part.shows and part.confined and view.unasked  # a script that the session wrote
         if part.guarded and not contained and not any(_vouches(rule, part) for rule in rules):
             yield Finding(HARD_ASK, f"it is {part.guarded}", effect=part)
+
+
+def _hiding(rules: list[Rule], part: Effect | None) -> list[Finding]:
+    """Each rule has a finding, for what it needs, but they share a reason, so that a person reads it once."""
+    reason = f"it might hide something that {' or '.join(rule.title for rule in rules)} names"
+    return [Finding(HARD_ASK, reason, rule, part) for rule in rules]
 
 
 def _permission(
