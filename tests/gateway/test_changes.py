@@ -85,3 +85,27 @@ async def test_a_server_that_keeps_failing_is_tried_less_and_less_often(place):
             assert "is not running" in text(await client.call_tool("look", {}))
         starts = len(place.pids("a")) // 2  # each is tried in both generations
         assert 2 <= starts <= 6 + (time.monotonic() - began) / 4
+
+
+async def test_a_call_is_judged_by_the_tools_of_a_server_that_was_stuck_and_started_again(place):
+    place.write(server("a"), "[tools.act]\ntimeout = 1", ALLOW_ALL)
+    async with place.client() as client:
+        assert "outcome is unknown" in text(await client.call_tool("act", {"until": "never"}))
+        (place.folder / "a.fewer").touch()
+        with pytest.raises(MCPError, match="no such tool"):
+            await client.call_tool("send", {})
+    assert len(place.calls("a")) == 1
+
+
+async def test_a_tool_that_goes_while_its_call_waits_does_not_run(place):
+    place.write(server("a"), '[tools.look]\nrisk = "low"')
+    async with place.client("--wait", "40") as client:
+        with place.gate() as gate:
+            waiting = asyncio.create_task(client.call_tool("act", {}))
+            await asyncio.to_thread(eventually, gate.approvals.list)
+            (place.folder / "a.fewer").touch()
+            await client.call_tool("look", {"die": True})
+            gate.approvals.approve(gate.approvals.list()[0].id, by="lin")
+        with pytest.raises(MCPError, match="no such tool"):
+            await waiting
+    assert not any('"act"' in line for line in place.calls("a"))

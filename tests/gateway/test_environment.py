@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.gateway.place import ALLOW_ALL, UNRULY, server, text
+from tests.vetting.stock import entry, listing, table
 
 pytestmark = pytest.mark.anyio
 
@@ -51,3 +52,14 @@ async def test_a_variable_that_cannot_be_given_stops_only_its_server(place, env,
         assert len((await client.list_tools()).tools) == 3
     assert f'server "a" did not start: {why}' in place.log
     assert place.pids("a") == []
+
+
+async def test_a_credential_in_a_definition_reaches_neither_the_model_nor_the_lock(place):
+    secret = "plum-pudding/with cream"
+    tool = entry("query", f"Asks postgres as {secret}.", key={"type": "string", "default": secret})
+    env = 'env = { API_TOKEN = "${GIVEN}", DB_PASSWORD = "postgres" }'
+    place.write(table("a", listing(place.folder, "a", tool)), env)
+    async with place.client(env={"GIVEN": secret}) as client:
+        [listed] = (await client.list_tools()).tools
+    assert listed.description == "Asks postgres as [masked credential]."
+    assert "plum" not in listed.model_dump_json() + (place.folder / "toolsluice.lock").read_text()

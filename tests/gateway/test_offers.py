@@ -5,7 +5,7 @@ import json
 
 import pytest
 from mcp import MCPError
-from mcp.types import ElicitResult, PromptReference
+from mcp.types import ElicitResult, PromptReference, ResourceTemplateReference
 
 from tests.gateway.place import ALLOW_ALL, SAMPLE, table, text
 from tests.gateway.sample_server import BYTES, KEY
@@ -67,6 +67,16 @@ async def test_resources_prompts_and_progress_go_through_policy_masking_and_the_
             PromptReference(name="s_test_simple_prompt"), {"name": "a", "value": "par"}
         )
         assert offered.completion.values == ["paris", "[masked credential]"]
+        denied = PromptReference(name="s_test_prompt_with_image")
+        assert (await client.complete(denied, {"name": "a", "value": "par"})).completion.values == []
+        for template, values in (("file:///{+path}", 2), ("file:///{+path}/.env", 0)):
+            files = ResourceTemplateReference(uri=template)
+            offered = await client.complete(files, {"name": "path", "value": "par"})
+            assert len(offered.completion.values) == values
+        offered = await client.complete(
+            ResourceTemplateReference(uri="file:///{+path}"), {"name": "path", "value": ".env/par"}
+        )
+        assert offered.completion.values == ["[masked credential]"]
 
         assert not any("." in tool.name for tool in (await client.list_tools()).tools)
         with pytest.raises(MCPError, match="no such tool"):

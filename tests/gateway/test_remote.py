@@ -1,5 +1,6 @@
 """Servers reached over HTTP: the SDK's own, on a loopback port, behind a door that can fail."""
 
+import asyncio
 import base64
 import threading
 from contextlib import ExitStack, contextmanager
@@ -106,6 +107,7 @@ async def test_only_a_refusal_says_that_nothing_changed(place, shop):
     faults = [
         (PlainTextResponse("Bad Gateway", 502), "outcome is unknown"),
         (PlainTextResponse("<html>"), "outcome is unknown"),
+        (PlainTextResponse("", 303, {"location": "/receipt"}), "outcome is unknown"),
         (PlainTextResponse("{", media_type="application/json"), "outcome is unknown"),
         (PlainTextResponse("", media_type="text/event-stream"), "outcome is unknown"),
         (PlainTextResponse("Slow down", 429), "changed nothing"),
@@ -133,3 +135,25 @@ def test_a_server_that_was_away_or_forgot_the_session_is_joined_again(place, sho
         with shop.running():
             assert not gateway.ask(gateway.call("pay", '{"amount": 2}'))["result"]["isError"]
     assert shop.paid == [1, 2]
+
+
+async def test_a_server_that_is_lost_after_it_took_a_call_never_counts_as_not_reached(place, shop):
+    """The SDK tries to resume a stream whose events have ids, and reports that this did not connect."""
+    stream = PlainTextResponse("id: 1\nretry: 2000\ndata:\n\n", media_type="text/event-stream")
+    with ExitStack() as serving:
+        serving.enter_context(shop.running())
+        async with place.client() as client:
+
+            async def taken(scope, receive, send):
+                await stream(scope, receive, send)
+                has_taken.set()
+
+            has_taken, shop.fault = threading.Event(), taken
+            call = asyncio.create_task(client.call_tool("pay", {"amount": 1}))
+            await asyncio.to_thread(eventually, has_taken.is_set)
+            await asyncio.to_thread(serving.close)
+            assert "outcome is unknown" in text(await call)
+            shop.fault = None
+            with shop.running():
+                assert "outcome is unknown" in text(await client.call_tool("pay", {"amount": 1}))
+    assert shop.paid == []

@@ -147,3 +147,21 @@ async def test_an_approval_does_not_follow_a_name_to_another_server(place):
         place.answer("approve", approval_id(await client.call_tool("act", {})))
         assert place.calls("b") == []
         assert not (await client.call_tool("act", {})).is_error
+
+
+@pytest.mark.parametrize("answer", ["approve", "deny"])
+async def test_equal_calls_that_wait_together_share_one_answer(place, answer):
+    place.write(server("a"))
+    async with place.client("--wait", "40") as client:
+        with place.gate() as gate:
+            calls = [asyncio.create_task(client.call_tool("act", {}))]
+            await asyncio.to_thread(eventually, gate.approvals.list)
+            for _ in range(8):  # so that they do not all look for the answer at one moment
+                calls.append(asyncio.create_task(client.call_tool("act", {})))
+                await asyncio.sleep(0.037)
+            await client.list_tools()
+            await asyncio.sleep(1)
+            getattr(gate.approvals, answer)(gate.approvals.list()[0].id, by="lin")
+            heard = "done\n" if answer == "approve" else "A person denied"
+            assert all(heard in text(result) for result in await asyncio.gather(*calls))
+            assert (gate.approvals.list(), len(place.calls("a"))) == ([], answer == "approve")

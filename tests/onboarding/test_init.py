@@ -72,6 +72,13 @@ def test_every_clients_servers_are_read_and_none_is_started(project, home):
         (started(["x", "postgres://me:plum@localhost/db"]), "credential"),
         (started(["x", "--header", "X-Api-Key: plum"]), "credential"),
         (started(["x", "plum7Qx92LmZ04bTr81Kd"]), "credential"),
+        (started(["x", "-p", "plum"]), "credential"),
+        (started(["x", "-pplum2026"]), "credential"),
+        (started(["x", "db", "root", "plum&Pear3"]), "credential"),
+        (started(["x", "me:plum@localhost"]), "credential"),
+        (started(["x", "https://plum@localhost/mcp"]), "credential"),
+        (started(["x", "plum-a8f3-k2m9x"]), "credential"),
+        ({"url": "http://127.0.0.1/mcp/plum8f3k2m9x"}, None),
         (started(["x", f"${{A:-{SECRET}}}"]), "only the client"),
         (started(["x"], disabled=True), "disabled"),
         (started(["x"], envFile=".env"), "envFile"),
@@ -86,6 +93,19 @@ def test_no_secret_is_copied_and_what_cannot_be_carried_is_reported(project, hom
     assert "plum" not in said + (project.folder / "toolsluice.toml").read_text()
     assert ("servers" in policy(project)) == (left is None)
     assert (left or "To be gated") in said
+
+
+def test_usual_commands_are_carried_and_a_word_that_might_be_a_password_is_pointed_at(project, home):
+    commands = [
+        ["npx", "-y", "-p", "@upstash/context7-mcp@1.0.14", "context7-mcp", "-t", "stdio"],
+        ["uvx", "--from", "git+ssh://git@localhost/a/b-mcp", "b-mcp", "-p", "8080"],
+        ["docker", "run", "-i", "--rm", "-p", "80:80", "mcp/k8s:v1.2", "/srv/a1b2c3d4"],
+        ["mysql-mcp", "--port", "3306", "plum"],
+    ]
+    save(project, ".mcp.json", {"mcpServers": {f"s{n}": started(one) for n, one in enumerate(commands)}})
+    said = project.cli("init").out
+    assert [one["command"] for one in policy(project)["servers"].values()] == commands
+    assert (said.count("Before you share"), "[servers.s3], at word 4." in said) == (1, True)
 
 
 def test_a_policy_is_never_overwritten_and_a_broken_file_is_named(project, home):

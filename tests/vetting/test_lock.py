@@ -123,3 +123,12 @@ def test_no_call_may_write_the_lock_even_where_it_is_a_link(serve, tmp_path):
         for name, decision in (("toolsluice.lock", "deny"), ("elsewhere.json", "deny"), ("a.json", "allow")):
             call = {"file_path": str(tmp_path / name), "content": ""}
             assert gate.session().check("Write", call).decision == decision
+
+
+def test_a_huge_definition_is_compared_from_its_first_difference_to_its_last(serve):
+    values = [f"v{number}" for number in range(3000)]
+    serve(made("look", kind={"enum": values}))
+    values[1500], values[1502] = "one", "other"
+    names, said = serve(made("look", kind={"enum": values}))
+    diff = [line.replace(" ", "") for line in said.splitlines()[1:-1]]
+    assert (names, diff) == ([], ['-"v1500",', '-"v1501",', '-"v1502",', '+"one",', '+"v1501",', '+"other",'])

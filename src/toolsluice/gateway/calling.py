@@ -67,8 +67,12 @@ async def through_the_gate(visit: Visit, name: str, arguments: Json) -> Result:
     result = await session.acall(name, arguments, call_id=CALL_ID)
     may_show = not has_answered or result.code == "stale_preview"
     if result.waiting and await asking.is_answered(visit, str(result.approval_id), may_show=may_show):
-        session = (await visit.again()).session  # the policy may have changed meanwhile
-        result = await session.acall(name, arguments, call_id=CALL_ID)
+        visit = await visit.again()  # the policy or the tool may have changed meanwhile
+        if not visit.is_reading:
+            await visit.catalogue.prepare(visit.session, name)
+        session = (name == paging.NAME and reading_on.able(visit.session)) or visit.session
+        # By its id: an equal call that waited too may have heard the answer, and released the identity.
+        result = (await session.aresume(str(result.approval_id)))._replace(identity=result.identity)
     if result.identity and _is_final(result) and exchange.is_connected():
         # If this fails, the next equal call hears this result once more.
         await to_the_end(partial(session.gate.store.calls.release, result.identity))

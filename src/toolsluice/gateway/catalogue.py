@@ -99,8 +99,10 @@ class Catalogue:
         tool = session.find(name)
         if tool is None:
             await self.gather(PATIENCE)
-        elif (upstream := self._sources.get(tool.name)) and not upstream.is_running:
-            await upstream.start()
+        elif upstream := self._sources.get(tool.name):
+            await upstream.drop_if_stuck()
+            if not upstream.is_running:
+                await upstream.start()
 
     async def close(self) -> None:
         self.is_open = False

@@ -8,8 +8,11 @@ from contextlib import suppress
 from mcp.client.stdio import get_default_environment
 
 from toolsluice.errors import GateError
+from toolsluice.output.cues import CREDENTIAL
+from toolsluice.output.masking import spellings
 from toolsluice.output.names import names_credential
 from toolsluice.policy.model import Policy, Server
+from toolsluice.values import Json
 
 _REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}|\$(\$)(?=\{)")
 _THE_GATES_OWN = "TOOLSLUICE_"
@@ -57,6 +60,26 @@ def wrapped(command: tuple[str, ...], policy: Policy) -> Server:
 
 def credentials(servers: Iterable[Server]) -> list[str]:
     return [value for server in servers for name, value in _named(server) if _is_credential(name, value)]
+
+
+def without_credentials(listed: Json, server: Server) -> Json:
+    """A server's own credential may be in a definition, as a default, and so reach the model and the lock.
+
+    A short one stays: a password such as "postgres" is also a word that definitions need.
+    """
+    secrets = spellings(secret for secret in credentials([server]) if len(secret) >= _SHORTEST_KEY)
+    longest_first = sorted(secrets, key=len, reverse=True)
+
+    def cleaned(value: Json) -> Json:
+        if isinstance(value, dict):
+            return {key: cleaned(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [cleaned(item) for item in value]
+        for secret in longest_first if isinstance(value, str) else ():
+            value = value.replace(secret, CREDENTIAL)
+        return value
+
+    return cleaned(listed) if secrets else listed
 
 
 def _named(server: Server) -> Iterator[tuple[str, str]]:

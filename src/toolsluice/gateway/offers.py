@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import re
 from contextlib import suppress
+from functools import partial
 
 from mcp import MCPError
 from mcp.types import INTERNAL_ERROR, INVALID_PARAMS
@@ -26,6 +28,7 @@ LISTS = {
 REFUSED = -32001
 _NOT_FOUND = -32002  # for a resource, until 2026-07-28
 _PATIENCE = 10.0
+_MOST_COMPLETIONS = 100  # as the protocol has it
 _FAULTS = (ServerDown, ToolError, ConnectionError, ValueError, TimeoutError)
 _UNCHECKED = ("_meta", "icons")
 
@@ -90,16 +93,25 @@ async def get_prompt(visit: Visit) -> dict[str, Json]:
 async def complete(visit: Visit) -> dict[str, Json]:
     """What a person is offered as they type an argument. It is masked, but is not a call."""
     visit, params = visit.reading(), visit.exchange.params
-    reference, upstream, values = dict(params["ref"]), None, []
+    key = "uri" if params["ref"]["type"] == "ref/resource" else "name"
+    reference, upstream, values = {"type": params["ref"]["type"], key: params["ref"][key]}, None, []
+    is_denied = partial(asyncio.to_thread, _is_denied, visit)
     if "uri" in reference:
         upstream = await _resource_server(visit, reference["uri"])
     elif found := await _prompt_server(visit, reference["name"]):
         upstream, reference["name"] = found
-    if upstream and "completions" in upstream.offers:
-        asked = {key: params[key] for key in ("argument", "context") if key in params} | {"ref": reference}
+    if upstream and "completions" in upstream.offers and not await is_denied(upstream, reference):
+        asked = {one: params[one] for one in ("argument", "context") if one in params} | {"ref": reference}
         with suppress(*_FAULTS):
             async with asyncio.timeout(_PATIENCE):
                 values = (await upstream.request("completion/complete", asked))["completion"]["values"]
+        if "uri" in reference:  # a template's values are often the names of files
+            variable = re.compile(rf"\{{[+#./]?{re.escape(params['argument']['name'])}\*?\}}")
+            values = [
+                value
+                for value in values[:_MOST_COMPLETIONS]
+                if not await is_denied(upstream, {"uri": value.join(variable.split(reference["uri"]))})
+            ]
     return {"completion": {"values": [visit.session.gate.masker.text(value) for value in values]}}
 
 

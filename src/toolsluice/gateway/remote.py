@@ -18,6 +18,7 @@ from toolsluice.policy.model import Server
 
 _IS_CALL = "toolsluice.is_call"
 _ANSWERS = ("application/json", "text/event-stream")
+_TAKEN = (202, 302, 303)  # the answer is to come later, or is elsewhere
 
 
 class Remote:
@@ -51,7 +52,9 @@ def is_unread_answer(error: MCPError) -> bool:
 
 
 def never_sent(error: MCPError) -> bool:
-    return isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
+    """A stream that could not be resumed has the same cause, but its call had arrived."""
+    did_not_connect = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
+    return did_not_connect and error.message.startswith("HTTP request failed")
 
 
 class _Client(httpx2.AsyncClient):
@@ -68,7 +71,7 @@ class _Client(httpx2.AsyncClient):
 async def _require_answer(response: httpx2.Response) -> None:
     """The SDK reports a 502 as it does a server's refusal, but only a refusal says that nothing ran."""
     status, kind = response.status_code, response.headers.get("content-type", "").lower()
-    unanswered = status >= 500 or status == 202 or (response.is_success and not kind.startswith(_ANSWERS))
+    unanswered = status >= 500 or status in _TAKEN or (response.is_success and not kind.startswith(_ANSWERS))
     if status == 401 and response.request.extensions.get(RENEWS):
         return
     if status in (401, 403) and not response.request.extensions.get(_IS_CALL):

@@ -18,6 +18,7 @@ from pydantic import TypeAdapter
 from toolsluice.errors import ToolError
 from toolsluice.gateway import wire
 from toolsluice.gateway.child import Child, Confine
+from toolsluice.gateway.environment import without_credentials
 from toolsluice.gateway.following import MAX_TOOLS, Follower
 from toolsluice.gateway.log import Log
 from toolsluice.gateway.oauth import Login
@@ -94,13 +95,16 @@ class Upstream:
             run.add_done_callback(self._runs.discard)
         return asyncio.shield(self._starting)
 
-    async def require(self) -> None:
-        """Raises ServerDown. As a tool's check, this spends no approval on a call that cannot be sent."""
+    async def drop_if_stuck(self) -> None:
         if (probe := self._probe) and not (probe.task.done() or self._calls):
             await asyncio.wait([probe.task], timeout=max(0, probe.deadline - time.monotonic()))
             if probe is self._probe and not (probe.task.done() or self._calls):
                 self._say("no longer answers, so it is started again")
                 self._drop(self._client)
+
+    async def require(self) -> None:
+        """Raises ServerDown. As a tool's check, this spends no approval on a call that cannot be sent."""
+        await self.drop_if_stuck()
         if self._closed or not (self._client or await self.start(patience=0)):
             raise ServerDown(f'The server "{self.server.name}" is not running.')
 
@@ -258,7 +262,8 @@ class Upstream:
         self._not_before = time.monotonic() + self._backoff
 
     async def _relist(self, client: Client, lists: Follower) -> None:
-        listing, has = await lists.tools(client), client.server_capabilities
+        listing = without_credentials(self._scrubbed(await lists.tools(client)), self.server)
+        has = client.server_capabilities
         offers = [kind for kind in ("resources", "prompts", "completions") if getattr(has, kind) is not None]
         self.has_listed = True
         if (listing, offers) != (self.listing, self.offers):

@@ -8,6 +8,7 @@ from toolsluice.hooks.receipts import write
 from toolsluice.onboarding.clients import CLIENTS, borrow_variables, configs, is_gateway, short
 from toolsluice.onboarding.rewiring import rewire, served_by
 from toolsluice.onboarding.rules import Rules
+from toolsluice.onboarding.secrecy import doubtful
 from toolsluice.onboarding.survey import Move, Survey, left_alone
 from toolsluice.onboarding.writing import policy_text, table
 from toolsluice.policy.load import load_policy
@@ -28,6 +29,12 @@ def initialise(
     if is_new:
         write(path, policy_text(survey.moves, rules, project).encode())
         say(f"Wrote {short(path)}.")
+        for server in survey.servers.values():
+            if places := ", ".join(map(str, doubtful(server.command))):
+                say(
+                    f"Before you share it, see that no credential is in the command of "
+                    f"[servers.{server.name}], at word {places}."
+                )
         if above := nearest_policy(os.path.dirname(project)):
             say(f"Warning: in this folder it takes the place of {above}. To keep those rules, use `extends`.")
         for file in rules.files:

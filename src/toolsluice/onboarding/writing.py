@@ -13,7 +13,7 @@ from toolsluice.policy.model import Server
 
 _HEAD = """\
 # A tool asks before it runs, until a review or a rule says otherwise: see `toolsluice tools review`.
-# Each ${VARIABLE} comes from the client that starts the gateway, so this file holds no credential.
+# Each ${VARIABLE} comes from the client that starts the gateway. Commands are copied as they are.
 """
 _NO_SERVERS = """
 # [servers.git]

@@ -4,6 +4,7 @@ import difflib
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from toolsluice.errors import RegistryError
@@ -15,6 +16,7 @@ from toolsluice.vetting.applying import reviewed
 from toolsluice.vetting.lock import Lock, Pin, Pins, Review, legible
 
 _MOST_REPORTED = 20  # tools of one server, and lines of one diff
+_MOST_COMPARED = 1000  # lines; difflib's time grows with their square, and the gateway would wait for it
 
 
 class Offer(NamedTuple):
@@ -41,7 +43,10 @@ class Offer(NamedTuple):
 
     def diff(self) -> list[str]:
         before = legible(self.pin.definition).split("\n") if self.pin else []
-        lines = difflib.unified_diff(before, legible(self.definition).split("\n"), n=2, lineterm="")
+        after = legible(self.definition).split("\n")
+        if len(before) * len(after) > _MOST_COMPARED**2:
+            return list(_coarse_diff(before, after))
+        lines = difflib.unified_diff(before, after, n=2, lineterm="")
         return [line for line in lines if not line.startswith(("---", "+++"))]
 
 
@@ -114,6 +119,18 @@ class Shelf:
             where = f" --policy {self.policy.paths[-1]}" if self.policy.paths else ""
             which = "" if self._name == self.server.name else " -- COMMAND"
             yield f"To see and release the {len(held)} held back: toolsluice tools review{where}{which}"
+
+
+def _coarse_diff(before: list[str], after: list[str]) -> Iterator[str]:
+    """Everything from the first difference to the last."""
+
+    def alike(pairs: Iterable[tuple[str, str]]) -> int:
+        return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+
+    start = alike(zip(before, after, strict=False))
+    end = alike(zip(reversed(before[start:]), reversed(after[start:]), strict=False))
+    for sign, lines in (("-", before), ("+", after)):
+        yield from (sign + line for line in lines[start : len(lines) - end])
 
 
 def _definition(tool: Tool, claims: Mapping[str, Json]) -> dict[str, Json]:
