@@ -9,6 +9,7 @@ import pytest
 from tests.chat.shop import BASKET, TOOLS
 from tests.providers.stand_in import StandIn
 from tests.providers.wire import Says, response
+from tests.routing.catalogues import fillers
 from toolsluice import Gate
 from toolsluice.chat import Chat, ModelError, open_model
 
@@ -145,3 +146,12 @@ def test_a_missing_key_or_extra_is_named(provider, monkeypatch):
     monkeypatch.setitem(sys.modules, provider, None)
     with pytest.raises(ModelError, match=f'needs the "{provider}" extra'):
         open_model("m", provider=provider)
+
+
+def test_among_many_tools_the_model_is_shown_those_that_fit(gate, chat_at):
+    for tool in fillers(200):
+        gate.register(tool)
+    with StandIn(Says(text="Which kind?")) as api:
+        chat_at(api.url).say("Buy a pear.")
+    shown = [tool.get("function", tool)["name"] for tool in api.requests[0]["tools"]]
+    assert ("buy" in shown, len(shown) <= 10) == (True, True)

@@ -91,7 +91,7 @@ class Chat:
         return turns
 
     def _step(self) -> Turn:
-        tools = self._session.tools(self._model.format)
+        tools = self._session.tools(self._model.format, shortlist=True)
         response = self._model.respond(self._system, self.messages, tools)
         self._steps += 1
         try:

@@ -170,6 +170,13 @@ def gate_tools(session: Session) -> dict[str, Tool]:
     return {alias(tool.name): tool for tool in session.available()}
 
 
+def unlisted(view: Session, tool_choice: object, said: str | None = None) -> set[str]:
+    """The names that this turn's shortlist leaves out. One that `tool_choice` has is never among them."""
+    listed, forced = set(view.shortlist(said)), str(tool_choice)
+    names = ({tool.name, alias(tool.name)} for tool in view.available() if tool not in listed)
+    return {name for both in names for name in both if name not in forced}
+
+
 def nested() -> bool:
     return _parent.get() is not None
 

@@ -13,7 +13,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime
 
 from toolsluice.integrations.calls import Proposal, unreachable
-from toolsluice.integrations.door import Door, Sessions, Settings, gate_tools, under
+from toolsluice.integrations.door import Door, Sessions, Settings, gate_tools, under, unlisted
 from toolsluice.integrations.langchain.runs import Run
 from toolsluice.session import Session
 
@@ -104,7 +104,8 @@ class GateMiddleware(AgentMiddleware[Any, Any, Any]):
         shown = [t for t in request.tools if not isinstance(t, BaseTool) or view.may_use(t.name)]
         for name, own in gate_tools(session).items():
             shown.append(StructuredTool(name=name, description=own.description, args_schema=own.input_schema))
-        return view, request.override(tools=shown)
+        out = unlisted(view, request.tool_choice)
+        return view, request.override(tools=[t for t in shown if getattr(t, "name", None) not in out])
 
     def _watched(self, view: Session, response: ModelResponse[Any]) -> ModelResponse[Any]:
         for message in response.result:
@@ -134,8 +135,11 @@ class GateMiddleware(AgentMiddleware[Any, Any, Any]):
         start = len(messages)
         while start and isinstance(messages[start - 1], HumanMessage):
             start -= 1
+        user = self._door.origin(runtime).user
         for message in messages[start:]:
-            if message.id or not only_with_id:
+            # A graph of agents often passes on one's answer as a human message under its name.
+            is_own = not message.name or (user is not None and message.name == user.id)
+            if is_own and (message.id or not only_with_id):
                 self._door.hear(runtime, str(message.text), message.id)
 
 

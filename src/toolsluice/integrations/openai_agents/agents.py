@@ -25,7 +25,7 @@ from openai.types.responses import ResponseFunctionToolCall
 
 from toolsluice.errors import GateError
 from toolsluice.integrations.calls import Proposal
-from toolsluice.integrations.door import Door, Sessions, Settings, gate_tools, nested
+from toolsluice.integrations.door import Door, Sessions, Settings, gate_tools, nested, unlisted
 from toolsluice.integrations.openai_agents import pauses, tools
 from toolsluice.integrations.openai_agents.notes import Notes
 from toolsluice.session import Session
@@ -102,7 +102,10 @@ class _Guard:
             elif view.may_use(tool.qualified_name):
                 shown.append(tools.gated(tool, session, view))
         shown += (tools.offered(name, own, session, view) for name, own in gate_tools(session).items())
-        return view, shown
+        # The SDK runs only what is listed, so a tool that the model has met in its input stays.
+        out = unlisted(view, agent.model_settings.tool_choice, next(_last_words(context.turn_input), None))
+        out -= {item.get("name") for item in context.turn_input}
+        return view, [t for t in shown if t.name not in out or getattr(t, "defer_loading", False)]
 
     def watch(self, agent: Agent[Any], context: Context, call: ResponseFunctionToolCall) -> None:
         """Record a call that the SDK will not pass on: to a tool that is not shown, or with broken JSON."""

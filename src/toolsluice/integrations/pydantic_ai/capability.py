@@ -2,6 +2,7 @@
 
 from asyncio import to_thread
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Unpack
 
 from pydantic_ai import RunContext
@@ -17,7 +18,7 @@ from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.toolsets import AbstractToolset
 
 from toolsluice.integrations.calls import Proposal
-from toolsluice.integrations.door import Door, Sessions, Settings
+from toolsluice.integrations.door import Door, Sessions, Settings, unlisted
 from toolsluice.integrations.pydantic_ai import pauses
 from toolsluice.integrations.pydantic_ai.toolset import GatedToolset, equipped, session_of
 
@@ -53,6 +54,11 @@ class Gated(AbstractCapability[Any]):
         for tool in request_context.model_request_parameters.native_tools:
             self._require_ungated(tool.kind)
         await to_thread(pauses.record_denials, self._door, session_of(self._door, ctx), ctx)
+        choice = (request_context.model_settings or {}).get("tool_choice")
+        out = await to_thread(lambda: unlisted(equipped(self._door, ctx), choice))
+        given = request_context.model_request_parameters
+        shown = [tool for tool in given.function_tools if tool.defer_loading or tool.name not in out]
+        request_context.model_request_parameters = replace(given, function_tools=shown)
         return request_context
 
     async def after_model_request(
