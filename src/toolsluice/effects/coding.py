@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from toolsluice.effects.effect import Effect, Site, opaque
 from toolsluice.effects.file_arguments import file_effects
-from toolsluice.effects.globs import alternatives, is_literal
+from toolsluice.effects.globs import alternatives, first_wild
 from toolsluice.effects.links import expand_home, resolve, tidy
 from toolsluice.effects.paths import Access, path_effects
 from toolsluice.output.cues import MARK
@@ -129,7 +129,7 @@ def _glob(arguments: Arguments, site: Site) -> Effects:
     effects: list[Effect] = []
     for each in alternatives(pattern):
         names = expand_home(each, site.home).split("/")
-        fixed = next((i for i, name in enumerate(names) if not is_literal(name)), len(names))
+        fixed = first_wild(names)
         if any(name.replace("\\", "") == ".." for name in names[fixed:]):
             effects.append(opaque(f"the pattern {pattern[:200]!r} goes up after a wildcard", "read"))
         start = "/".join(names[:fixed]) + "/" if fixed else ""

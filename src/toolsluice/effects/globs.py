@@ -17,6 +17,11 @@ def is_literal(name: str) -> bool:
     return not any(mark in name for mark in "*?[\\")
 
 
+def first_wild(names: list[str]) -> int:
+    """The place of the first name with a wildcard, or else the number of names."""
+    return next((place for place, name in enumerate(names) if not is_literal(name)), len(names))
+
+
 def alternatives(glob: str) -> list[str]:
     """`*.{pem,key}` as `*.pem` and `*.key`."""
     done, waiting = [], [glob]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from toolsluice.effects.credentials import is_credential, is_credential_name
 from toolsluice.effects.effect import Effect
-from toolsluice.effects.globs import alternatives, is_literal
+from toolsluice.effects.globs import alternatives, first_wild
 from toolsluice.effects.links import expand_home, inside, resolve, status
 from toolsluice.policy.model import Policy, Sandbox
 from toolsluice.policy.patterns import Patterns
@@ -102,7 +102,7 @@ def _is_notable(patterns: tuple[Patterns, ...], home: str, entry: os.DirEntry[st
 
 def _start(pattern: str, home: str, workspace: str) -> str:
     names = expand_home(pattern.strip(), home).split("/")
-    fixed = next((i for i, name in enumerate(names) if not is_literal(name)), len(names))
+    fixed = first_wild(names)
     return resolve("/".join(names[:fixed]) + "/" * bool(fixed), workspace)
 
 

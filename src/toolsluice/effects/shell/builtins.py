@@ -25,6 +25,7 @@ def _cd(report: Report, state: State, words: list[str]) -> Flow:
         report.opaque(f"the folder that {' '.join(words)} leads to")
         return either(state)
     written = os.path.join(state.cwd, target)
+    report.spend(10 + written.count("/"))
     # Bash takes `..` by the text, and falls back on the real parent where that leads nowhere.
     logical, physical = tidy(written), resolve(written, "/")
     folders = [logical] if resolve(logical, "/") == physical else [logical, physical]

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 from toolsluice.effects.credentials import is_credential_name
 from toolsluice.effects.effect import Effect
-from toolsluice.effects.globs import BELOW, alternatives, is_literal, path_regex
+from toolsluice.effects.globs import BELOW, alternatives, first_wild, is_literal, path_regex
 from toolsluice.effects.links import expand_home, fold, inside, resolve, tidy
 
 
@@ -65,7 +65,7 @@ class PathPatterns:
         text = expand_home(pattern, self._home)
         names = [name for name in text.split("/") if name not in ("", ".")]
         is_bare = "/" not in text.rstrip("/") and text.rstrip("/") not in ("", ".", "..")
-        fixed = next((i for i, name in enumerate(names) if not is_literal(name)), len(names))
+        fixed = first_wild(names)
         if ".." in names[fixed:]:
             raise ValueError('".." cannot follow a wildcard')
         if self._generous and (is_bare or text.startswith("**/")):
