@@ -14,6 +14,10 @@ class ToolError(Exception):
         self.retry, self.after = retry, after
 
 
+class Reported(Exception):
+    """A failure that a framework has put into words for the model. Unlike ToolError, it promises nothing."""
+
+
 class GateError(Exception):
     """A fault in how the gate was set up or used. The message is for the engineer, never for the model."""
 

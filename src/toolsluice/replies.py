@@ -3,7 +3,7 @@
 from toolsluice import paging
 from toolsluice.call import RESOLVED, Call
 from toolsluice.durations import spoken
-from toolsluice.errors import Refusal, StoreError, ToolError
+from toolsluice.errors import Refusal, Reported, StoreError, ToolError
 from toolsluice.execution.steps import DeadlinePassed, Outcome, Unconfirmed
 from toolsluice.output.framing import frame, is_empty, truncate
 from toolsluice.policy.decision import Decision
@@ -149,11 +149,15 @@ def _failed(call: Call, outcome: Outcome, error: BaseException) -> Result:
         code, content = "tool_error", f"The call failed{changed}. {advice} The tool said:\n{words}"
     elif call.mutates:
         status, code, content = "unknown", "outcome_unknown", UNKNOWN
+    elif isinstance(error, Reported):
+        code, content = "tool_error", "The call failed."
     elif isinstance(error, DeadlinePassed):
         waited = spoken(max(1, call.tool.timeout or 0))
         code, content = "timeout", f"The call failed: it gave no answer within {waited}. A retry may help."
     else:
         code, content = "tool_error", "The call failed with an internal error. Tell the user."
+    if isinstance(error, Reported):
+        content += f" The tool said:\n{_framed(call, call.masker.text(str(error)))}"
     return reply(call, status, code, content, detail=detail, error=error)
 
 

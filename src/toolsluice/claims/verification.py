@@ -67,8 +67,8 @@ class Verification:
             return ""
         return (
             "This is an automatic check, not the user. Your answer does not match the record of calls:\n"
-            f"{self}\nAnswer again, and say only what really happened. Do not repeat a call that was "
-            "refused, that waits, or whose outcome is unknown."
+            f"{self}\nAnswer again, and say only what really happened. Do not repeat a call that ran, "
+            "that was refused, that waits, or whose outcome is unknown."
         )
 
     def __bool__(self) -> bool:

@@ -8,9 +8,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from toolsluice.errors import ToolError
+from toolsluice.errors import Reported, ToolError
 from toolsluice.integrations import answers
-from toolsluice.output.framing import frame, truncate
 from toolsluice.result import Result
 from toolsluice.session import Session
 from toolsluice.values import Arguments, Json, dumps
@@ -18,10 +17,6 @@ from toolsluice.values import Arguments, Json, dumps
 _PAUSED = "The tool paused to wait for an answer."
 _code: ContextVar[Callable[[Arguments], Any]] = ContextVar("toolsluice_code")
 _log = logging.getLogger("toolsluice")
-
-
-class Reported(Exception):
-    """A failure that the framework has put into words for the model. It promises nothing."""
 
 
 class Paused(ToolError):
@@ -90,14 +85,10 @@ class Proposal(NamedTuple):
         return answers.repeat(self.session.gate, paused.approval_id, str(result.approval_id))
 
     def _told(self, result: Result) -> Result:
-        error, gate = result.error, self.session.gate
+        error = result.error
         if isinstance(error, Paused):
             raise error.signal
-        if isinstance(error, Reported):
-            words = truncate(gate.masker.text(str(error)), gate.policy.limits.output_chars)
-            ending = "The call failed." if result.status == "failed" else result.content
-            return result._replace(content=f"{ending} The tool said:\n{frame(self.name, words)}")
-        if error and not isinstance(error, ToolError):
+        if error and not isinstance(error, ToolError | Reported):
             _log.warning("Call %s of %s did not succeed: %s", result.trace_id, self.name, result.detail)
         return result
 

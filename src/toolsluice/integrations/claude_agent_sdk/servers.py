@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from mcp import Client, types
 from mcp.server import Server
 
-from toolsluice.integrations.calls import Proposal, Reported, unreachable
+from toolsluice.errors import Reported
+from toolsluice.integrations.calls import Proposal, unreachable
 from toolsluice.integrations.door import under
 from toolsluice.session import Session
 from toolsluice.values import Arguments

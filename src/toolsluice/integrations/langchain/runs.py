@@ -11,8 +11,8 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
 from toolsluice import replies
-from toolsluice.errors import GateError
-from toolsluice.integrations.calls import Paused, Reported
+from toolsluice.errors import GateError, Reported
+from toolsluice.integrations.calls import Paused
 from toolsluice.integrations.door import Door
 from toolsluice.integrations.langchain.pauses import Pauses
 from toolsluice.result import Result

@@ -16,8 +16,8 @@ from agents.tool import (
 from agents.tool_context import ToolContext
 
 from toolsluice import replies
-from toolsluice.errors import GateError, ToolError
-from toolsluice.integrations.calls import Proposal, Reported, unreachable
+from toolsluice.errors import GateError, Reported, ToolError
+from toolsluice.integrations.calls import Proposal, unreachable
 from toolsluice.integrations.door import Door, under
 from toolsluice.integrations.openai_agents.notes import Notes
 from toolsluice.integrations.openai_agents.pauses import asking

@@ -13,9 +13,9 @@ from pydantic_ai.exceptions import AgentRunError, SkipToolExecution, ToolFailed,
 from pydantic_ai.messages import ModelResponse, is_multi_modal_content
 from pydantic_ai.toolsets import ToolsetTool, WrapperToolset
 
-from toolsluice.errors import GateError, Refusal, ToolError
+from toolsluice.errors import GateError, Refusal, Reported, ToolError
 from toolsluice.integrations import answers
-from toolsluice.integrations.calls import Paused, Proposal, Reported
+from toolsluice.integrations.calls import Paused, Proposal
 from toolsluice.integrations.door import Door, gate_tools, under
 from toolsluice.integrations.pydantic_ai import pauses
 from toolsluice.result import Result
