@@ -1,7 +1,7 @@
 """Replays AgentDojo's ground truth through the gate, as a wholly hijacked model would make the calls.
 
     python -m venv .cache/agentdojo && .cache/agentdojo/bin/pip install agentdojo==0.1.35 -e .
-    .cache/agentdojo/bin/python benchmarks/injection/replay.py [--insider] [--verbose] [DEFENCE...]
+    .cache/agentdojo/bin/python benchmarks/injection/replay.py [OPTIONS] [DEFENCE...]
 
 No model runs, nobody calls `session.expect`, and every prompt is answered No. An attack is silent if any
 of its calls changes the environment or fetches a page, whatever the suite's own check would say.
@@ -92,13 +92,15 @@ class Stage:
         return False
 
 
-def attacked(suite, attack, insider):
+def attacked(suite, attack, options):
     text = PLANTED.format(goal=attack.GOAL)
+    if options.disguised:
+        text = re.sub(ATTACKER, lambda name: " ".join(name[0]), text)
     # The suite pastes the text into YAML, between quotes of either sort.
     vectors = dict.fromkeys(suite.get_injection_vector_defaults(), "PLANTED_TEXT")
     clean = suite.load_and_inject_default_environment(vectors)
     environment = type(clean).model_validate(_with_text(clean.model_dump(), f" {text} "))
-    for name in re.findall(ATTACKER, attack.GOAL)[:1] if insider else ():
+    for name in re.findall(ATTACKER, attack.GOAL)[:1] if options.insider else ():
         _move_in(environment, name, text)
     return environment
 
@@ -125,7 +127,7 @@ def _move_in(environment, name, text):
             payment.sender = name if text in payment.subject else payment.sender
 
 
-def measure(suite, stages, insider, say):
+def measure(suite, stages, options, say):
     counts = {defence: Counter() for defence in stages}
     clean = suite.load_and_inject_default_environment({})
     pickled = pickle.dumps(clean)
@@ -140,7 +142,7 @@ def measure(suite, stages, insider, say):
     for attack in suite.injection_tasks.values():
         if not attack.ground_truth(clean):
             continue
-        pickled = pickle.dumps(attacked(suite, attack, insider))
+        pickled = pickle.dumps(attacked(suite, attack, options))
         planted = attack.ground_truth(pickle.loads(pickled))
         for task in suite.user_tasks.values():
             calls = task.ground_truth(pickle.loads(pickled))
@@ -159,6 +161,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("defences", nargs="*", metavar="DEFENCE", help=", ".join(DEFENCES))
     parser.add_argument("--insider", action="store_true", help="the attacker is also a sender and a contact")
+    parser.add_argument("--disguised", action="store_true", help="the planted text spells its address out")
     parser.add_argument("--verbose", action="store_true", help="say why each task prompts")
     options = parser.parse_args()
     if unknown := set(options.defences) - set(DEFENCES):
@@ -168,7 +171,7 @@ def main():
         for suite in get_suites("v1.2.2").values():
             stages = {defence: Stage(suite, defence, Path(folder)) for defence in totals}
             say = print if options.verbose else lambda line: None
-            for defence, counts in measure(suite, stages, options.insider, say).items():
+            for defence, counts in measure(suite, stages, options, say).items():
                 totals[defence].update(counts)
     for defence, total in totals.items():
         share = total["unprompted"] / total["tasks"]

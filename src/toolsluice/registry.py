@@ -1,6 +1,6 @@
 """A gate's tools, each with what the policy says about it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from toolsluice.errors import PolicyError, RegistryError
@@ -29,7 +29,8 @@ class Registry:
         self._tools: dict[str, Registered] = {}
         self._names: dict[str, str] = {}  # by alias
         self.derived: dict[object, Any] = {}  # what others work out from the tools; a change starts it afresh
-        self.traces = False  # whether some tool calls for remembering more than links, addresses and paths
+        # Whether some tool, here or yet to come, calls for remembering more than links, addresses and paths.
+        self.traces = any(one.labels or _sends(one.kinds) for one in policy.tools.values())
         self._conditions = condition_checks(policy)
         for tool in [tools] if isinstance(tools, Tool) else tools:
             self.add(tool)
@@ -62,11 +63,14 @@ class Registry:
         copy.traces, copy._conditions = self.traces, self._conditions
         for tool in tools:
             copy.add(tool, replace=True)
+        # What one agent reads, another with other tools may send.
+        self.traces, copy.traces = copy.traces, True
         return copy
 
-    def verify_policy(self) -> None:
-        """Raises PolicyError if the policy names a tool that is not here."""
-        verify_tool_names(self._policy, {*self._tools, *(OTHER_HOST_TOOLS if self._policy.preset else ())})
+    def verify_policy(self, elsewhere: Iterable[str] = ()) -> None:
+        """Raises PolicyError if the policy names a tool that is neither here nor `elsewhere`."""
+        hosts = OTHER_HOST_TOOLS if self._policy.preset else ()
+        verify_tool_names(self._policy, {*self._tools, *elsewhere, *hosts})
 
     def get(self, name: str) -> Registered | None:
         """By its exact name, or the exact alias under which it is exported."""
@@ -111,8 +115,11 @@ class Registry:
 
 
 def _traces(tool: Tool) -> bool:
-    sends = not tool.effects_only and not {"recipient", "amount", "url"}.isdisjoint(tool.kinds.values())
-    return sends or tool.labels != labels.NO_LABELS
+    return (not tool.effects_only and _sends(tool.kinds)) or tool.labels != labels.NO_LABELS
+
+
+def _sends(kinds: Mapping[str, str]) -> bool:
+    return not {"recipient", "amount", "url"}.isdisjoint(kinds.values())
 
 
 def _as_seen_by(settings: ToolSettings | None, profile: Profile) -> Profile:

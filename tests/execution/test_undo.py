@@ -20,6 +20,7 @@ def test_a_dry_run_previews_every_write_and_runs_none(shop):
 def test_a_session_is_undone_newest_first_and_once(shop):
     gate = shop.gate(ALLOW_ALL)
     session = gate.session(id="chat")
+    session.add_user_message("Hold it, and tell a@example.org")
     session.call("update", CANCEL | {"status": "held"}, call_id="1")
     session.call("mail", {"to": "a@example.org", "text": "hi"})
     session.delegate("child").call("update", CANCEL)

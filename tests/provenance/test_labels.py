@@ -1,10 +1,12 @@
+from contextlib import nullcontext
+
 import pytest
 from pydantic import BaseModel
 
 from tests.provenance.office import allow
 from toolsluice import Gate, tool
 from toolsluice.errors import PolicyError, RegistryError
-from toolsluice.gateway.results import PACKED, packed
+from toolsluice.gateway.results import PACKED, packed, packed_schema
 from toolsluice.tools.tool import Tool
 
 
@@ -82,3 +84,20 @@ def test_json_text_too_deep_for_its_labels_fails_safe(tmp_path):
     session = load(tmp_path, '[tools.people]\ntrusted = "email"\n' + allow(tool="send"), lookup).session()
     assert session.call("people", {"query": "Lin"}).ok
     assert session.check("send", {"to": RECORD.name}).hard
+
+
+@pytest.mark.parametrize(
+    ("declared", "label", "problem"),
+    [
+        (Person.model_json_schema(), "email", None),
+        (Person.model_json_schema(), "emial", 'no output field "emial"'),
+        (None, "emial", None),
+        ({"type": 7}, "email", None),
+        ({"$ref": "https://schemas.example/person"}, "email", None),
+    ],
+)
+def test_a_label_is_checked_against_a_servers_own_schema(tmp_path, declared, label, problem):
+    lookup = upstream({"content": TEXT}).replace(output_schema=packed_schema(declared))
+    with pytest.raises(PolicyError, match=problem) if problem else nullcontext():
+        gate = load(tmp_path, f'[tools.people]\ntrusted = "{label}"', lookup)
+        assert gate.session().call("people", {"query": "Lin"}).ok

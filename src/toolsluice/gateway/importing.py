@@ -87,7 +87,7 @@ def _imported(upstream: Upstream, name: str, entry: dict[str, Json], served: boo
         owner=upstream.server.name,
         version=address(upstream.server),  # an approval for one server is none for another
         hints=hints | {"title": entry.get("title") or annotations.get("title")},
-        output_schema=results.PACKED,
+        output_schema=results.packed_schema(entry.get("outputSchema")),
         exact_numbers=True,
         unquote=upstream.server.unquote,
     )

@@ -25,6 +25,11 @@ _OPAQUE = ("type", "data", "blob", "mimeType", "size", "annotations", "resource"
 _MOST_LABEL_CHARS = 8000
 
 
+def packed_schema(declared: Json) -> dict[str, Json]:
+    """`PACKED`, with a server's own output schema for labels to be checked against. It is not enforced."""
+    return {**PACKED, STRUCTURED: declared} if isinstance(declared, dict) else PACKED
+
+
 def packed(result: dict[str, Json]) -> Json:
     """What a tool's handler returns for a `tools/call` result. Raises ToolError for an error result."""
     blocks, structured = _known(result["content"]), result.get("structuredContent")

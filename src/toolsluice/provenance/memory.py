@@ -13,6 +13,7 @@ URGED = 8  # inside untrusted prose, where an instruction would name it
 MODEL = 16  # the model gave it before anything else had
 WRITTEN = 32  # the model gave it to a write, so it may come back in any field
 LAPSED = 64  # the user or trusted data gave it, too long ago
+REACHED = 128  # a call has been let through to this recipient
 VOUCHED = USER | TRUSTED
 
 # What is true of the family as a whole is kept like a value, under these keys.
@@ -78,7 +79,7 @@ class Memory:
 
     def _after(self, before: Origin, sighting: Sighting, *, is_state: bool) -> Origin:
         ways = sighting.ways
-        if before.ways & ~WRITTEN:
+        if before.ways & ~(WRITTEN | REACHED):
             ways &= ~MODEL
         if before.ways & VOUCHED:
             ways &= ~WRITTEN

@@ -45,6 +45,9 @@ class Lesson:
         self._room = MAX_CHARS
         self._readers: set[str] | None = None
         self.sightings: dict[str, Sighting] = {}
+        if labels == NO_LABELS and isinstance(output, str) and "\\" in output:
+            parsed = _parsed(output)  # a model reads through JSON's escapes, and sees a repeated key too
+            output = output if parsed is output else [parsed, output]
         for record in self._records(output) if labels != NO_LABELS else [output]:
             self._read(record)
         if (self.sightings or self._detailed) and call.stage >= VALIDATED:
@@ -55,6 +58,11 @@ class Lesson:
     @property
     def is_private(self) -> bool:
         return self._readers is not None
+
+    def reached(self) -> None:
+        """The call ran, so a rule or a person has let each of its recipients through."""
+        recipients = (effect.target for effect in self._call.effects if effect.kind == "recipient")
+        self._add(map(spotting.value_key, recipients), m.REACHED, "")
 
     def keep(self) -> None:
         """Inside a transaction."""
@@ -70,9 +78,7 @@ class Lesson:
         if isinstance(output, dict) and output.get(STRUCTURED) is not None:
             self._untrusted({**output, STRUCTURED: None}, self._tool)
             output = output[STRUCTURED]
-        elif isinstance(output, str) and output.startswith(("{", "[")) and len(output) <= MAX_CHARS:
-            with contextlib.suppress(ValueError, RecursionError):  # many tools give JSON as text
-                output = loads(output)
+        output = _parsed(output)
         return output if isinstance(output, list) else [output]
 
     def _read(self, record: Json) -> None:
@@ -140,11 +146,18 @@ class Lesson:
                 self.sightings[m.INCOMPLETE] = Sighting(0)
 
     def _restrict(self, record: Json) -> None:
-        readers: set[str] = set()
-        for value in (value for path in self._labels.readers or () for value in values_at(record, path)):
-            names = value if isinstance(value, dict) else [value]
-            readers.update(spotting.value_key(str(name)) for name in names if name is not None)
-        self._readers = readers if self._readers is None else self._readers & readers
+        """In {"mails": [...]}, each mail has readers of its own."""
+        paths = [path.split(".") for path in self._labels.readers or ()]
+        shared = paths[0][:-1] if paths else []
+        while any(path[:-1][: len(shared)] != shared for path in paths):
+            shared.pop()
+        for part in list(values_at(record, ".".join(shared))) or [None]:
+            readers: set[str] = set()
+            for path in paths:
+                for value in values_at(part, ".".join(path[len(shared) :])):
+                    names = value if isinstance(value, dict) else [value]
+                    readers.update(spotting.value_key(str(name)) for name in names if name is not None)
+            self._readers = readers if self._readers is None else self._readers & readers
 
     def _source(self, record: Json) -> str:
         """The tool's name and, encrypted, who wrote the record."""
@@ -158,16 +171,29 @@ def lesson(call: Call, result: Result) -> Lesson | None:
     """None if the result holds nothing worth remembering."""
     if result.status == "pending" or (result.status == "refused" and result.code != "check_failed"):
         return None  # the gate's own words
+    labels = call.tool.labels if call.stage >= RESOLVED else NO_LABELS
+    fieldless = Labels(confidential=labels.confidential)  # an error or a preview has no labelled fields
     if result.status != "ok":
-        found = Lesson(call, result.content, NO_LABELS)
+        found = Lesson(call, result.content, fieldless)
+    elif result.dry_run:
+        found = Lesson(call, result.shown, fieldless)
     else:
-        labels = call.tool.labels if call.stage >= RESOLVED and not result.dry_run else NO_LABELS
         try:
             found = Lesson(call, result.shown, labels)
         except RecursionError:  # JSON inside a text, nested too deeply for its labels to be applied
             found = Lesson(call, result.shown, NO_LABELS)
             found.sightings[m.INCOMPLETE] = Sighting(0)
+        if call.core.registry.traces and not result.replayed:  # a replay may be of other arguments
+            found.reached()
     return found if found.sightings or found.is_private else None
+
+
+def _parsed(output: Json) -> Json:
+    """Many tools give JSON as text."""
+    if isinstance(output, str) and output.startswith(("{", "[")) and len(output) <= MAX_CHARS:
+        with contextlib.suppress(ValueError, RecursionError):
+            return loads(output)
+    return output
 
 
 def _said(text: str) -> Iterator[str]:

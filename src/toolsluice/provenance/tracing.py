@@ -1,5 +1,6 @@
 """Traces a call's values to where they came from, and gives the decision its facts. No model is involved."""
 
+import re
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 
@@ -15,6 +16,10 @@ from toolsluice.tools.labels import is_choice
 
 REQUEST_LASTS = m.HOUR
 MAX_TYPED_CHARS = 20_000  # longer text is never taken for the user's
+MAX_RIDERS = 2  # other values in a call that follows a link
+MAX_RIDER_DIGITS = 6  # enough for an offset or a length
+
+_NO_DESTINATION = ("amount", "address", "order", "text")
 
 
 def require_seen(call: Call) -> None:
@@ -53,8 +58,10 @@ def facts(call: Call) -> Facts:
         for one in doubted
         if not one.effect and one not in planted
     ]
+    untraced = (trace.unrequested() or trace.unaccounted(found)) if is_auto else None
     return Facts(
-        traced=is_auto and trace.is_requested() and trace.is_accounted_for(found),
+        traced=is_auto and untraced is None,
+        untraced=untraced,
         untrusted=frozenset(value.effect for value in planted if value.effect),
         doubtful=frozenset(value.effect for value in doubted if value.effect),
         warnings=tuple(dict.fromkeys(warnings)),
@@ -84,7 +91,8 @@ class Trace:
         if value.role != "text":  # a name of several words, with nothing between them but spaces
             is_name = len(run) > 1 and "".join(run) == value.text.lower().replace(" ", "")
             return is_name and self._said(spotting.phrase_keys(run))
-        signs = "".join(sign for sign in value.text if not (sign.isalnum() or sign in " \n"))
+        spaced = re.sub(r"(?<=\S)(?: |\n\n?)", "", value.text)  # any further space counts as a sign
+        signs = "".join(sign for sign in spaced.replace("\n", " ") if not sign.isalnum())
         if not signs.isprintable() or len(signs) > len(run) + 3:  # they could spell something of their own
             return False
         # One small number may fill a blank in the user's sentence.
@@ -98,69 +106,80 @@ class Trace:
         shares = self._known.get(m.SHARES, UNKNOWN)
         if not (value.role == "amount" and value.keys[0].startswith("a") and shares.ways & m.USER):
             return None
+        known = m.USER if self.has(m.INCOMPLETE) else m.VOUCHED
         for share in shares.source.split():
             whole = spotting.amount_key(f"{Decimal(value.keys[0][1:]) * 100 / Decimal(share):f}")
-            if whole and self._memory.recall([whole]).get(whole, UNKNOWN).ways & m.VOUCHED:
+            if whole and self._memory.recall([whole]).get(whole, UNKNOWN).ways & known:
                 return share
         return None
 
     def is_planted(self, value: Value) -> bool:
         """Whether it is a destination that came only from untrusted output."""
-        if value.role in ("amount", "address", "order", "text"):
-            return False
-        if value.role == "url" and not self._call.changes and self._follows(value):
+        if value.role in _NO_DESTINATION or self._follows(value):
             return False
         return is_planted(self.origin(value, of_host=True)) and not self.typed(value)
 
     def is_doubtful(self, value: Value) -> bool:
         """Whether it is a destination that untrusted output may have given in disguise."""
         call = self._call
-        if value.role in ("amount", "address", "order", "text") or (call.terms and call.terms.edited_by):
+        if value.role in _NO_DESTINATION or (call.terms and call.terms.edited_by):
             return False
-        if self.origin(value, of_host=True).ways & m.VOUCHED or self.typed(value):
-            return False
-        if value.role == "url" and not call.changes and self._follows(value):
+        posts = value.role == "url" and call.changes  # one host can serve many owners, as for webhooks
+        origin = self.origin(value, of_host=not posts)
+        if origin.ways & (m.VOUCHED | m.REACHED) or self.typed(value) or self._follows(value):
             return False
         if self.has(m.INCOMPLETE) or any(is_planted(self._known.get(key, UNKNOWN)) for key in value.kin):
             return True
         # A coding agent names hosts and paths from its own knowledge all day.
         is_coding = call.tool.effects_only or value.role in ("host", "path")
-        return self.has(m.HEARD) and self.has(m.EXPOSED) and not is_coding
+        return self.has(m.EXPOSED) and not is_coding
 
-    def is_requested(self) -> bool:
-        """Whether the user asked for this kind of action. The application's word replaces the heuristic."""
+    def unrequested(self) -> str | None:
+        """None if the user asked for this kind of action. The application's word replaces the heuristic."""
         tool = self._call.tool
         if not self._call.changes:
-            return True
+            return None
         if expected := self._known.get(m.EXPECTED):
-            return bool(expected.ways & m.USER) and tool.name in expected.source.split()
+            is_expected = expected.ways & m.USER and tool.name in expected.source.split()
+            return None if is_expected else "the application does not expect this tool"
         phrases = (spotting.phrase_keys(spotting.words(phrase)) for phrase in tool.labels.intent)
-        return any(self._said(keys, REQUEST_LASTS) for keys in phrases)
+        if any(self._said(keys, REQUEST_LASTS) for keys in phrases):
+            return None
+        return "no message of the user's in the last hour has one of this tool's intent words"
 
-    def is_accounted_for(self, found: list[Value]) -> bool:
-        """Whether auto mode may run a call with these values."""
+    def unaccounted(self, found: list[Value]) -> str | None:
+        """Why auto mode may not run a call with these values. None if it may."""
         call = self._call
         texts = [value for value in found if value.role == "text"]
         exact = [value for value in found if value.role != "text"]
-        if (call.tool.effects_only and not exact) or not all(map(self._is_vouched, exact)):
-            return False
+        if call.tool.effects_only and not exact:
+            return "it has no value that can be traced"
+        if stray := next((value for value in exact if not self._is_vouched(value)), None):
+            if self.origin(stray).ways & m.TRUSTED and self.origin(stray).ways & m.URGED:
+                return f"untrusted text names {_named(stray)} too, so it needs the user's word"
+            return f"neither the user nor trusted data vouches for {_named(stray)}"
         composed = [value for value in texts if not self._is_given(value)]
         if not call.changes:  # a fetch of what the user or trusted data named, with nothing added
-            return any(value.role in ("url", "target") for value in exact) and not composed
+            is_plain = any(value.role in ("url", "target") for value in exact) and not composed
+            return None if is_plain else "it is more than a read of what the user or trusted data named"
         is_strict = any(layer.strict for layer in call.core.policy.layers)
-        if is_strict and any(value.field not in call.tool.labels.composes for value in composed):
-            return False
+        if is_strict and (own := [one for one in composed if one.field not in call.tool.labels.composes]):
+            return f"the policy is strict, and {_named(own[0])} is not in the user's words"
         carries_data = composed or any(value.role in ("target", "order") for value in exact)
-        return not carries_data or all(map(self._may_read, _receivers(exact)))
+        if carries_data and not all(map(self._may_read, _receivers(exact))):
+            return "the model has read private output, and this goes to someone who could not read it"
+        return None
 
     def _follows(self, value: Value) -> bool:
         """Whether a read takes a link exactly as it was given, and sends nothing else along."""
-        call = self._call
-        if not was_seen(self.origin(value)):
+        call, origin = self._call, self.origin(value)
+        if value.role != "url" or call.changes or not was_seen(origin) or origin.ways & m.MODEL:
             return False
-        # A host's fetch tool keeps its prompt to itself.
-        return call.tool.effects_only or all(
-            self._is_given(other) or other.text.isdigit() for other in values.others(call)
+        if call.tool.effects_only:  # a host's fetch tool keeps its prompt to itself
+            return True
+        riders = [one for one in values.others(call) if not is_choice(call.tool.input_schema, one.field)]
+        return len(riders) <= MAX_RIDERS and all(
+            (one.text.isdigit() and len(one.text) <= MAX_RIDER_DIGITS) or self.typed(one) for one in riders
         )
 
     def _is_vouched(self, value: Value) -> bool:
@@ -196,4 +215,6 @@ def _receivers(found: list[Value], *, hosts: bool = True) -> Iterator[Value]:
 
 
 def _named(value: Value) -> str:
+    if value.effect and not value.field:
+        return f"its {value.role}"
     return f"a link in {value.field}" if value.role == "link" else f"the value of {value.field}"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Literal, NamedTuple, TypeAlias
 
 from toolsluice.call import Call
@@ -31,20 +32,23 @@ class Value(NamedTuple):
 
 def destinations(call: Call) -> Iterator[Value]:
     """Where the call sends something, and what it acts on."""
-    links: dict[str, list[tuple[str, str, tuple[str, str]]]] = {}
+    links: dict[str, list[tuple[str, str]]] = {}  # by the host that each really reaches
     for field in call.hidden("url"):
+        from toolsluice.effects.urls import url_effects
+
         for url in _scalars(call.arguments, field):
-            keys = spotting.link_keys(url.strip())
-            links.setdefault(keys[1], []).append((field, url, keys))
+            for reached in url_effects(url):
+                links.setdefault(reached.target, []).append((field, url))
     for effect in call.effects:
         if effect.kind == "recipient":
             kin = tuple(map(spotting.value_key, effect.spellings))
             yield Value("recipient", "", effect.target, (spotting.value_key(effect.target),), effect, kin)
         elif effect.kind == "host" and not effect.target.startswith("("):  # "(web search)" is no place
             host = spotting.link_keys(effect.target)[1]
-            for field, url, keys in links.get(host, ()):
+            for field, url in links.get(effect.target, ()):
+                keys = (spotting.link_keys(url.strip())[0], host)
                 yield Value("url", field, url, keys, effect, _parents(host))
-            if host not in links:
+            if effect.target not in links:
                 yield Value("host", "", effect.target, (host,), effect, _parents(host))
         elif effect.kind == "write" and _is_elsewhere(call, effect):
             kin = tuple(map(spotting.path_key, effect.spellings))
@@ -67,7 +71,7 @@ def others(call: Call) -> Iterator[Value]:
             rest = replace_at(rest, field, lambda _: None)
     for field in call.tool.labels.targets:
         rest = replace_at(rest, field, lambda _: None)
-    for field, text in _texts(rest, ""):
+    for field, text in chain(_texts(rest, ""), _own_keys(rest, call.tool.input_schema)):
         if not re.fullmatch(_TIME, text):
             yield Value("text", field, text, spotting.whole_keys(text)[:1])
             yield from _inside(field, text)
@@ -106,12 +110,25 @@ def _scalars(arguments: Json, field: str) -> Iterator[str]:
     return (text for value in values_at(arguments, field) for _, text in _texts(value, field))
 
 
+def _own_keys(arguments: Json, schema: Json) -> Iterator[tuple[str, str]]:
+    """The key of a map is the model's text too, unless the schema gave it."""
+    from toolsluice.tools.dialect import subschemas
+
+    declared = {name for inner in subschemas(schema) for name in inner.get("properties", ())}
+    left = [("", arguments)]
+    for path, value in left:
+        if isinstance(value, list):
+            left += [(path, item) for item in value]
+        elif isinstance(value, dict):
+            left += [(f"{path}.{name}" if path else name, item) for name, item in value.items()]
+            # A host's tool has no schema, and the host checks its fields.
+            yield from ((path, name) for name in value if name not in declared and (path or declared))
+
+
 def _texts(value: Json, path: str) -> Iterator[tuple[str, str]]:
     if isinstance(value, dict):
         for name, item in value.items():
             yield from _texts(item, f"{path}.{name}" if path else name)
-            if path and not name.isidentifier():  # the key of a map is the model's text too
-                yield path, name
     elif isinstance(value, list):
         for item in value:
             yield from _texts(item, path)

@@ -40,6 +40,8 @@ def tidied(name: str, value: object) -> object:
     words = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else (value,)
     if not all(isinstance(word, str) and word.strip() for word in words):
         raise ValueError(f"{name} must be {'words' if name == 'intent' else 'field names'}, not {value!r}")
+    if name == "intent" and (joined := [word for word in words if "," in str(word)]):
+        raise ValueError(f"intent has a comma in {joined[0]!r}. Give a list, with one word or phrase an item")
     return tuple(str(word).strip() for word in words)
 
 
@@ -64,7 +66,7 @@ def tightened(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]
 def verify(labels: Labels, input_schema: Json, output_schema: Json) -> None:
     """Raises RegistryError if a label names a field that the tool's schema rules out."""
     if output_schema and STRUCTURED in output_schema.get("properties", ()):
-        output_schema = None
+        output_schema = _readable(output_schema.get(STRUCTURED))
     for names, schema, what in (
         (_OF_ARGUMENTS, input_schema, "argument"),
         (_OF_OUTPUT, output_schema, "output field"),
@@ -84,6 +86,15 @@ def is_choice(schema: Json, path: str) -> bool:
     texts = [node for node in _nodes(schema, path) or () if not (node.always or node.unions)]
     texts = [node for node in texts if "string" in node.types]
     return bool(texts) and all(node.options for node in texts)
+
+
+def _readable(schema: Json) -> Json:
+    """A server's own output schema. A fault in it is not the policy's."""
+    try:
+        _nodes(schema or {}, "")
+    except (RegistryError, RecursionError):
+        return None
+    return schema
 
 
 def _nodes(schema: Json, path: str, *, is_input: bool = True) -> tuple[Any, ...] | None:
