@@ -198,3 +198,11 @@ def test_each_decision_comes_before_the_next_line_is_sent(project):
 def test_a_slip_on_the_command_line_is_told_what_to_type(project, policy, call, advice):
     project.policy(policy)
     assert advice in project.cli("check", *call).err
+
+
+def test_a_folder_that_is_read_is_shown_once(project):
+    project.policy(CODING)
+    Path("src/private").mkdir(parents=True)
+    Path("src/private/a").touch()
+    out = project.cli("check", "Grep", '{"pattern": "x", "path": "src"}').out
+    assert (out.count("read src and all under it"), out.startswith("hard ask")) == (1, True)

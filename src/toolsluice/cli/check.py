@@ -130,14 +130,14 @@ def _explain(title: str, decision: Decision, workspace: str) -> None:
     verdict = _WORDS[decision.findings[0].level]
     code = f" ({decision.code})" if decision.code not in (None, "denied", "approval_required") else ""
     say(f"{verdict}{code}: {title}".removesuffix(": "), mark=verdict)
-    parts: dict[Effect | None, list[Finding]] = {effect: [] for effect in (None, *decision.effects)}
+    parts: dict[str, list[Finding]] = {_part(one, workspace): [] for one in (None, *decision.effects)}
     for finding in decision.findings:
-        parts[finding.effect].append(finding)
-    branches = [(effect, findings) for effect, findings in parts.items() if findings]
+        parts[_part(finding.effect, workspace)].append(finding)
+    branches = [(part, findings) for part, findings in parts.items() if findings]
     fork, end, bar = ("├─", "└─", "│ ") if can_show("├─└│") else ("|-", "`-", "| ")
-    for number, (effect, findings) in enumerate(branches, 1):
+    for number, (part, findings) in enumerate(branches, 1):
         stem, below = (end, "  ") if number == len(branches) else (fork, bar)
-        say(f"{stem} {_part(effect, workspace)}")
+        say(f"{stem} {part}")
         for word, reason in dict.fromkeys((_WORDS[f.level], str(f._replace(effect=None))) for f in findings):
             # Only the gate's own list of problems has line breaks, and it comes before any rule is asked.
             first, *more = reason.split("\n") if code else [reason]
