@@ -201,7 +201,7 @@ def _server(source: Source, name: str, table: ServerTable) -> Server:
     if table.oauth and (not table.url or "authorization" in map(str.lower, table.headers)):
         raise ValueError(f'[servers.{name}]: "oauth" needs "url", and no Authorization among its headers.')
     with at(f"[servers.{name}]: oauth"):
-        login = table.oauth and oauth(table.oauth)
+        login = oauth(table.oauth) if table.oauth else None
     cwd = source.locate(table.cwd)
     server = Server(
         name, tuple(table.command), table.url, table.env, table.headers, cwd, table.prefix, table.trust_hints

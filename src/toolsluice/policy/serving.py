@@ -60,7 +60,7 @@ def _serving(table: GatewayTable) -> Serving:
         url=table.url,
         origins=tuple(origin.strip().lower().rstrip("/") for origin in listed(table.origins)),
         clients=clients,
-        jwt=table.jwt and _issuer(table.jwt, table.url),
+        jwt=_issuer(table.jwt, table.url) if table.jwt else None,
     )
 
 
