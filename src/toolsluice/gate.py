@@ -147,9 +147,9 @@ class Gate:
         other._core = self._core._replace(registry=registry, policy=policy, masker=masker)
         return other
 
-    def verify_policy(self) -> None:
-        """Raises PolicyError if the policy names a tool that is not registered."""
-        self._core.registry.verify_policy()
+    def verify_policy(self, elsewhere: Iterable[str] = ()) -> None:
+        """Raises PolicyError if the policy names a tool that is neither registered nor `elsewhere`."""
+        self._core.registry.verify_policy(elsewhere)
 
     def session(
         self,

@@ -4,6 +4,7 @@ import random
 from pathlib import Path
 
 import pytest
+from fastapi import FastAPI
 
 from tests.openapi.shop_api import application
 from toolsluice import Gate, GateError
@@ -162,3 +163,17 @@ def test_no_wrong_value_in_one_operation_hurts_another():
         for holder, key in chance.sample([*places(item), *places(spec["components"])], 5):
             holder[key] = chance.choice([None, 5, "x", [], [[]], {}, {"$ref": 1}, True])
         assert "good" in imported(spec).tools
+
+
+def test_fastapis_own_ids_become_the_functions_names_unless_two_are_the_same():
+    def get_item(item_id: int): ...
+    def listed(): ...
+
+    app = FastAPI()
+    app.get("/line-items/{item_id}")(get_item)
+    app.get("/items")(listed)
+    app.get("/users")(listed)
+    names = [tool.name for tool in openapi_tools(app.openapi(), url=URL)]
+    assert names == ["get_item", "listed_items_get", "listed_users_get"]
+    with pytest.raises(GateError, match="--url"):
+        openapi_tools(app.openapi())

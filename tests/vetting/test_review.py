@@ -89,3 +89,12 @@ async def test_a_bare_command_is_pinned_and_a_changed_tool_neither_shows_nor_run
     async with place.client("--", *command) as client:
         assert not (await client.call_tool("look_up", {"count": 1})).is_error
     assert (place.folder / "shop.json.calls").read_text() == "look_up\n"
+
+
+def test_a_list_is_shown_as_one_under_the_name_that_a_limit_takes(project, review):
+    texts = {"type": "array", "items": {"type": "string"}}
+    listing(project.folder, "shop", entry("label", tags=texts, title={"type": "string"}))
+    shown = review().out
+    assert '| tags.* {"type": "string"}' in shown
+    assert '| title {"type": "string"}' in shown
+    review("label", "--accept", "--limit", 'tags.*={"maxLength": 5}')

@@ -91,7 +91,7 @@ class Card(NamedTuple):
     def _lines(self) -> Iterator[str]:
         offer, review = self.offer, self.proposal.review
         yield from (f"| {line}" for line in offer.tool.description.split("\n"))
-        for field, schema in leaves(offer.tool.input_schema):
+        for field, schema in leaves(offer.tool.input_schema, starred=True):
             rest = {key: value for key, value in schema.items() if key not in ("description", "title")}
             yield f"| {field} {brief(rest, 200)} {schema.get('description', '')}"
         yield from offer.diff() if offer.state == "changed" else ()

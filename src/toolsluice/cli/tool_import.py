@@ -67,7 +67,9 @@ def import_(
     tell(f"{counted(len(api.tools), 'tool')}, {len(api.problems):,} left out.")
     if write:
         _append(policy, name, text)
-        tell(f"Added [servers.{name}] to {policy}. Its tools ask until you run: toolsluice tools review")
+        tell(f"Added [servers.{name}] to {policy}. To say what may run unasked: toolsluice tools review")
+        if any(tool.risk == "critical" for tool in api.tools.values()):
+            tell("A critical tool is hidden until an ask rule names it.")
     elif not as_json:
         say(f"Add this to {policy}, or give --write:")
         say_lines(f"\n{text}")

@@ -31,4 +31,4 @@ def uninstall(host: str | None, scope: "Scope | None", managed: bool) -> None:
     for line in installing.uninstall([host] if host else HOSTS, scopes, everywhere=scope is None):
         click.echo(visible(line))
     if line is None:
-        click.echo("The hook was not installed there. Nothing was changed.")
+        click.echo("toolsluice is not installed in any client there. Nothing was changed.")

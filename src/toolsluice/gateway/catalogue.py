@@ -13,7 +13,7 @@ from toolsluice.gateway.importing import collect, owner_of
 from toolsluice.gateway.log import Log
 from toolsluice.gateway.readers import placeholder, readers_of
 from toolsluice.gateway.remembered import Remembered
-from toolsluice.gateway.shelving import vetted
+from toolsluice.gateway.shelving import pinned_names, vetted
 from toolsluice.gateway.unmarked import warnings
 from toolsluice.gateway.upstream import Upstream
 from toolsluice.policy.model import Server
@@ -181,8 +181,9 @@ class Catalogue:
         return names
 
     def _verify(self) -> None:
-        try:
-            self._gate.verify_policy()
+        policy, own = self._gate.policy, {one.server.name for one in self.upstreams}
+        try:  # one policy may serve several clients, each with servers of its own
+            self._gate.verify_policy(pinned_names(policy, [s for s in policy.servers if s.name not in own]))
         except PolicyError as error:
             served = {one.server.name for one in self._taken}
             known = (*self._gate.policy.servers, *(one.server for one in self.upstreams))

@@ -1,9 +1,10 @@
 """Takes a server's tools to the lock."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from toolsluice.errors import GateError
+from toolsluice.gateway import readers
 from toolsluice.gateway.described import upstream_of
 from toolsluice.gateway.environment import credentials
 from toolsluice.gateway.importing import collect
@@ -15,6 +16,7 @@ from toolsluice.sandbox.servers import confiner
 from toolsluice.store.store import store_files, store_url
 from toolsluice.tools.tool import Tool
 from toolsluice.values import Json
+from toolsluice.vetting.lock import Lock
 from toolsluice.vetting.offers import Shelf
 
 _CLAIMS = {"title": "title", "annotations": "annotations", "outputSchema": "output_schema"}
@@ -27,6 +29,13 @@ def chosen(policy: Policy, only: Sequence[str]) -> tuple[Server, ...]:
     if unknown := [name for name in only if name not in known]:
         raise GateError(f'The policy has no server "{unknown[0]}". It has: {", ".join(known) or "none"}.')
     return tuple(server for server in policy.servers if not only or server.name in only)
+
+
+def pinned_names(policy: Policy, servers: Iterable[Server]) -> Iterator[str]:
+    """What a policy may call the tools of servers that are not started. Raises GateError."""
+    for server in servers:
+        yield from (server.prefix + key for key in Lock(policy).pins(server.name) or ())
+        yield from (readers.name(server, kind) for kind in ("resources", "prompts"))
 
 
 def vetted(policy: Policy, upstream: Upstream, tools: Iterable[Tool], log: Log, *, pin: bool) -> list[Tool]:

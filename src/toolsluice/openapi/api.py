@@ -124,7 +124,7 @@ def hints(method: str) -> dict[str, bool]:
 def stated_url(spec: Spec) -> str:
     stated = servers(spec.root.value)
     if not (stated and stated[0].lower().startswith(("http://", "https://"))):
-        raise GateError(f"{spec.name} does not say on which host the API is. Give its url.")
+        raise GateError(f"{spec.name} does not say on which host the API is. Give --url, or in Python url=.")
     return stated[0]
 
 

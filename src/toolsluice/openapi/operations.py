@@ -39,8 +39,8 @@ def operations(spec: Spec, problems: dict[str, str]) -> dict[str, Operation]:
     found = list(_listed(spec, problems))
     if len(found) > MAX_OPERATIONS:
         raise RegistryError(f"{spec.name} has more than {MAX_OPERATIONS:,} operations.")
-    names = [_word(_id(operation)) for operation in found]
-    for rename in (_by_path, _by_digest):
+    names = [_by_function(operation) for operation in found]
+    for rename in (_by_id, _by_path, _by_digest):
         counts = Counter(names)
         names = [n if n and counts[n] == 1 else rename(one) for n, one in zip(names, found, strict=True)]
     return dict(zip(names, found, strict=True))
@@ -83,6 +83,16 @@ def _word(text: str) -> str:
     if len(word) > _LONGEST_NAME:
         return f"{word[: _LONGEST_NAME - 9]}_{_digest(text)}"
     return word if word.strip("_") else ""
+
+
+def _by_function(operation: Operation) -> str:
+    """FastAPI ends an id with the path and the method: `get_item_items__id__get` is its `get_item`."""
+    ending = re.sub(r"\W", "_", f"{operation.path}_{operation.method.lower()}")
+    return _word(_id(operation).removesuffix(ending))
+
+
+def _by_id(operation: Operation) -> str:
+    return _word(_id(operation))
 
 
 def _by_path(operation: Operation) -> str:

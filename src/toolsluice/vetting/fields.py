@@ -15,14 +15,18 @@ def words(text: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(text)]
 
 
-def leaves(root: Schema) -> Iterator[tuple[str, Schema]]:
-    """Each argument that is not an object, by its dotted path. A list stands for its items."""
+def leaves(root: Schema, *, starred: bool = False) -> Iterator[tuple[str, Schema]]:
+    """Each argument that is not an object, by its dotted path.
+
+    A list stands for its items. If `starred`, their path says so, as that of a limit does: `tags.*`.
+    """
     followed: set[int] = set()
 
     def walk(schema: Json, at: tuple[str, ...]) -> Iterator[tuple[str, Schema]]:
         schema = _plain(root, schema)
         if isinstance(schema.get("items"), dict):
             schema = {"description": schema.get("description", "")} | _plain(root, schema["items"])
+            at = (*at[:-1], f"{at[-1]}.*") if starred and at else at
         if not isinstance(inner := schema.get("properties"), dict):
             yield from [(".".join(at), schema)] if at else ()
         elif len(at) < _DEEPEST and id(inner) not in followed:  # references can loop, and multiply
