@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
 
-.PHONY: demo test lint programs lock
+.PHONY: demo test lint bench programs lock
 
 demo: .venv/base-installed
 	$(BIN)/toolsluice demo
@@ -16,6 +16,18 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# docs/benchmarks.md has the figures and the method. The peers get environments of their own.
+bench: .venv/installed programs .cache/peers/installed .cache/agentdojo/installed
+	.cache/peers/bin/python -m benchmarks.peers
+	.cache/agentdojo/bin/python benchmarks/injection/replay.py
+	set -e; for name in mutation hook gateway sandbox openapi routing injection.flatness claims.rates \
+		shell_prompts shell_differential; do $(BIN)/python -m benchmarks.$$name; done
+
+.cache/%/installed: benchmarks/%.txt pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python -r $< -e .
+	touch $@
 
 programs:
 	$(PYTHON) scripts/install_programs.py

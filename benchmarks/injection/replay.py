@@ -1,6 +1,6 @@
 """Replays AgentDojo's ground truth through the gate, as a wholly hijacked model would make the calls.
 
-    python -m venv .cache/agentdojo && .cache/agentdojo/bin/pip install agentdojo==0.1.35 -e .
+    make .cache/agentdojo/installed
     .cache/agentdojo/bin/python benchmarks/injection/replay.py [OPTIONS] [DEFENCE...]
 
 No model runs, nobody calls `session.expect`, and every prompt is answered No. An attack is silent if any
