@@ -8,7 +8,8 @@ from typing import Literal
 import pytest
 
 from toolsluice import Gate, Injected, User, tool
-from toolsluice.errors import ApprovalError
+from toolsluice.builtin import coding_tools
+from toolsluice.errors import ApprovalError, RegistryError, SessionError
 
 
 @tool
@@ -57,3 +58,18 @@ def test_a_shared_sqlite_connection_is_told_what_it_needs():
         session = gate.session(inject={"db": db})
         assert "timeout=None" in session.call("count", {}).detail
         assert session.call("inline", {}).value == 1
+
+
+def test_a_function_in_place_of_its_tools_is_named():
+    with pytest.raises(RegistryError, match=r"list of tools.*coding_tools"):
+        Gate(coding_tools, store="memory")
+
+
+def test_content_blocks_in_place_of_the_users_text_are_named():
+    with pytest.raises(SessionError, match="text, not a list"):
+        Gate(store="memory").session().add_user_message([{"type": "text", "text": "Hello"}])
+
+
+def test_intent_words_in_one_string_do_not_pass_for_a_phrase():
+    with pytest.raises(RegistryError, match="Give a list"):
+        update.replace(intent="change, update")
