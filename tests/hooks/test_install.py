@@ -126,13 +126,13 @@ def test_uninstall_needs_no_receipt(project, command):
     assert not (project.folder / ".opencode/plugins/toolsluice.js").exists()
 
 
-def test_uninstall_reaches_other_projects_unless_it_is_given_a_scope(project, command, monkeypatch):
+def test_uninstall_reaches_other_projects_only_when_told_to(project, command, monkeypatch):
     monkeypatch.chdir(project.folder / "src")
     command("hook install claude-code")
     monkeypatch.chdir(project.home)
-    command("uninstall --scope project")
-    assert (project.folder / LOCAL).exists()
     command("uninstall")
+    assert (project.folder / LOCAL).exists()
+    command("uninstall --all")
     assert not (project.folder / LOCAL).exists()
 
 

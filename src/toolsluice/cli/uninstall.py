@@ -15,9 +15,10 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("host", type=host_choice, required=False)
 @click.option("--scope", type=scope_choice, help="Only this project's settings, or only the user's.")
+@click.option("--all", "everywhere", is_flag=True, help="In your other projects too.")
 @managed_option
-def uninstall(host: str | None, scope: "Scope | None", managed: bool) -> None:
-    """Put back what `hook install` and `init --apply` changed: by default everywhere."""
+def uninstall(host: str | None, scope: "Scope | None", everywhere: bool, managed: bool) -> None:
+    """Put back what `hook install` and `init --apply` changed, for this project and this user."""
     from toolsluice.hooks import install as installing
     from toolsluice.hooks.wiring import HOSTS
     from toolsluice.onboarding.rewiring import restore
@@ -26,9 +27,9 @@ def uninstall(host: str | None, scope: "Scope | None", managed: bool) -> None:
         raise click.UsageError("Give --scope or --managed, not both.")
     scopes: list[Scope] = ["managed"] if managed else [scope] if scope else ["project", "user"]
     line = None
-    for line in () if host or managed else restore(scope, os.getcwd()):
+    for line in () if host or managed else restore(scope, None if everywhere else os.getcwd()):
         click.echo(visible(line))
-    for line in installing.uninstall([host] if host else HOSTS, scopes, everywhere=scope is None):
+    for line in installing.uninstall([host] if host else HOSTS, scopes, everywhere=everywhere):
         click.echo(visible(line))
     if line is None:
-        click.echo("toolsluice is not installed in any client there. Nothing was changed.")
+        click.echo("toolsluice is not installed in any client there. For other projects, give --all.")

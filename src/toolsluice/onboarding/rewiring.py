@@ -40,10 +40,11 @@ def rewire(moves: Sequence[Move], policy: str) -> Iterator[str]:
         yield f"Gated in {here[0].config}: {', '.join(move.name for move in here)}. Backup: {backup}"
 
 
-def restore(scope: str | None, project: str) -> Iterator[str]:
-    """Every file that was rewired or, with a scope, only the user's or this project's."""
+def restore(scope: str | None, project: str | None) -> Iterator[str]:
+    """The rewired files of the user and of this project or, with None, of every project."""
     for receipt in receipts().values():
-        is_elsewhere = scope == "project" and not f"{project}/".startswith(f"{receipt.project}/")
+        is_here = project is None or f"{project}/".startswith(f"{receipt.project}/")
+        is_elsewhere = receipt.scope == "project" and not is_here
         if receipt.host != _HOST or scope not in (None, receipt.scope) or is_elsewhere:
             continue
         try:
