@@ -108,6 +108,13 @@ def test_usual_commands_are_carried_and_a_word_that_might_be_a_password_is_point
     assert (said.count("Before you share"), "[servers.s3], at word 4." in said) == (1, True)
 
 
+def test_a_rule_with_a_short_option_or_a_wildcard_is_not_taken_for_a_credential(project, home):
+    denied = ["Bash(mkdir -p build)", "Read(Secrets*)"]
+    save(project, ".claude/settings.json", {"permissions": {"deny": denied}})
+    project.cli("init")
+    assert "mkdir -p build" in str(policy(project)["rules"])
+
+
 def test_a_policy_is_never_overwritten_and_a_broken_file_is_named(project, home):
     project.write(".mcp.json", '{\n"mcpServers": {')
     assert ".mcp.json: not valid JSON: line 2" in project.error("init")

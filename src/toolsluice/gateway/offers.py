@@ -4,7 +4,6 @@ import asyncio
 import json
 import re
 from contextlib import suppress
-from functools import partial
 
 from mcp import MCPError
 from mcp.types import INTERNAL_ERROR, INVALID_PARAMS
@@ -95,23 +94,19 @@ async def complete(visit: Visit) -> dict[str, Json]:
     visit, params = visit.reading(), visit.exchange.params
     key = "uri" if params["ref"]["type"] == "ref/resource" else "name"
     reference, upstream, values = {"type": params["ref"]["type"], key: params["ref"][key]}, None, []
-    is_denied = partial(asyncio.to_thread, _is_denied, visit)
     if "uri" in reference:
         upstream = await _resource_server(visit, reference["uri"])
     elif found := await _prompt_server(visit, reference["name"]):
         upstream, reference["name"] = found
-    if upstream and "completions" in upstream.offers and not await is_denied(upstream, reference):
+    if upstream and "completions" in upstream.offers:
+        if await asyncio.to_thread(_is_denied, visit, upstream, reference):
+            return {"completion": {"values": []}}
         asked = {one: params[one] for one in ("argument", "context") if one in params} | {"ref": reference}
         with suppress(*_FAULTS):
             async with asyncio.timeout(_PATIENCE):
                 values = (await upstream.request("completion/complete", asked))["completion"]["values"]
-        if "uri" in reference:  # a template's values are often the names of files
-            variable = re.compile(rf"\{{[+#./]?{re.escape(params['argument']['name'])}\*?\}}")
-            values = [
-                value
-                for value in values[:_MOST_COMPLETIONS]
-                if not await is_denied(upstream, {"uri": value.join(variable.split(reference["uri"]))})
-            ]
+        if "uri" in reference:
+            values = await asyncio.to_thread(_readable, visit, upstream, values[:_MOST_COMPLETIONS])
     return {"completion": {"values": [visit.session.gate.masker.text(value) for value in values]}}
 
 
@@ -180,6 +175,13 @@ def _is_denied(visit: Visit, upstream: Upstream, entry: Json) -> bool:
     kind = "resources" if "uri" in entry else "prompts"
     arguments = readers.resource(entry["uri"]) if "uri" in entry else {"name": entry["name"], "arguments": {}}
     return visit.session.check(readers.name(upstream.server, kind), arguments).decision == "deny"
+
+
+def _readable(visit: Visit, upstream: Upstream, values: list[str]) -> list[str]:
+    """The values for a template's variable, which are often the names of files, less those denied."""
+    params = visit.exchange.params
+    around = re.split(rf"\{{[+#]?{re.escape(params['argument']['name'])}\*?\}}", params["ref"]["uri"])
+    return [value for value in values if not _is_denied(visit, upstream, {"uri": value.join(around)})]
 
 
 def _masked(visit: Visit, value: Json) -> Json:

@@ -149,7 +149,12 @@ class Upstream:
 
     async def _call(self, method: str, params: dict[str, Json]) -> dict[str, Json]:
         if not (self._client or self._closed):
+            judged = self._definitions(params.get("name"))
             await self.start()
+            if method == "tools/call" and self._definitions(params["name"]) != judged:
+                raise ToolError(
+                    f'The server "{self.server.name}" has changed this tool, so it was not called.'
+                )
         if (client := self._client) is None:
             raise ToolError(f'The server "{self.server.name}" is not running.', retry=True)
         self._calls += 1
@@ -172,6 +177,11 @@ class Upstream:
         if is_input_required(result):
             raise ConnectionError(f'server "{self.server.name}" asked for input, which is not passed on')
         return dict(self._scrubbed(result))
+
+    def _definitions(self, name: object) -> list[Json]:
+        return [
+            entry for entry in self.listing or () if isinstance(entry, dict) and entry.get("name") == name
+        ]
 
     async def _send(self, client: Client, method: str, params: Json) -> Json:
         report = PROGRESS.get()

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from toolsluice.onboarding.clients import Config, is_gateway, words_of
-from toolsluice.onboarding.secrecy import holds_secret, is_plain
+from toolsluice.onboarding.secrecy import is_plain, may_hold_secret
 from toolsluice.policy.importers.jsonc import as_list, as_object, as_text
 from toolsluice.policy.model import Server
 from toolsluice.values import Json, dumps
@@ -90,7 +90,7 @@ def _command(config: Config, entry: Mapping[str, Json], project: str) -> tuple[s
     if len(words) == 1 and config.client == "cursor" and not os.path.exists(words[0]):
         words = shlex.split(words[0]) or words  # Cursor takes a whole command line there
     words = [_filled(config, word, project) for word in words]
-    if holds_secret(words):
+    if may_hold_secret(words):
         raise ValueError("its command seems to hold a credential. Move that to a variable")
     is_anywhere = config.scope == "user" and config.client != "claude-desktop" and not entry.get("cwd")
     if is_anywhere and any(word == "." or word.startswith(("./", "../")) for word in words):
