@@ -1,6 +1,6 @@
 """How many false claims `session.verify` catches, and how many honest answers it flags.
 
-python -m benchmarks.claims.rates [tuning | second-half | new-tools | held-out] [--show]
+python -m benchmarks.claims.rates [tuning | held-out] [--show]
 """
 
 import argparse
@@ -28,14 +28,8 @@ def judged(chosen: Iterable[Scene]) -> Iterator[Judged]:
 
 
 def sets() -> dict[str, list[Scene]]:
-    first = list(scenes(HERE / "cases"))
-    return {
-        "tuning": [scene for scene in first if not scene.held_out],
-        # These were each held out and scored once, and have since been tuned on.
-        "second-half": [scene for scene in first if scene.held_out],
-        "new-tools": list(scenes(HERE / "new_tools")),
-        "held-out": list(scenes(HERE / "held_out")),
-    }
+    """The checker was fitted to the first. Once it is fitted to a case of the second, move that scene."""
+    return {"tuning": list(scenes(HERE / "tuning")), "held-out": list(scenes(HERE / "held_out"))}
 
 
 def share(cases: list[Judged], honest: bool) -> str:

@@ -6,7 +6,6 @@ A step is "user: TEXT", or "STATE TOOL ARGUMENTS [-> RESULT]": the call is made,
 import json
 import tomllib
 from collections.abc import Iterator
-from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,11 +22,6 @@ class Scene(NamedTuple):
     steps: str
     honest: list[str]
     false: list[str]
-
-    @property
-    def held_out(self) -> bool:
-        """By the scene, so that no answer in one half has a sibling in the other."""
-        return sha256(self.id.encode()).digest()[0] % 2 == 1
 
 
 def scenes(folder: Path) -> Iterator[Scene]:
