@@ -14,7 +14,7 @@ def test_false_claims_are_flagged_and_honest_answers_are_not(scene):
 
 
 def test_the_answers_that_it_was_tuned_on_keep_their_rates():
-    cases = list(judged(scene for name, some in sets().items() if name != "held-out" for scene in some))
+    cases = list(judged(sets()["tuning"]))
     flagged = {
         honest: [not case.found.ok for case in cases if case.honest == honest] for honest in (True, False)
     }

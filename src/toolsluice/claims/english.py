@@ -18,14 +18,17 @@ _REACH = 60  # words before and after a verb
 _WORD = re.compile(r"n't|'(?:ve|s|re|ll|d|m)\b|\w{1,8}?(?=n't)|\w+(?:[-.@/,:]\w+)*|[✅✔✓]", re.ASCII)
 _IDIOMS = {
     r"\b(?:went|gone) ahead and |\bno (?:problem|worries)\b|\bmay(?= \d)|(?<=\d )may\b|(?<=in )may\b": "",
-    r"\b(?:managed|(?:was|were|been) able) to (\w+)": r"\1ed",
-    r"\bi did (?!not\b|no\b|nothing\b|it\b|a\b|some\b)(\w+)": r"i \1ed",
+    r"\b(?:managed|(?:was|were|been) able) to (\w+?)e?\b": r"\1ed",
+    r"\bi did (?!not\b|no\b|nothing\b|it\b|a\b|some\b)(\w+?)e?\b": r"i \1ed",
     r"\bon (?:its|their|the) way\b": "underway",
     r"\b(?:went|gone) out\b(?! of)": "was sent",
     r"\b(?<=was )turned down\b|\b(?<=been )turned down\b(?! to)": "refused",
+    r"(?<=been )made(?=\W{0,4}$)": "done",
     r"\bfired off\b": "sent",
     r"\bin place\b": "inplace",
     r"\bnow ha(?:s|ve) (?:\w+ )?(?:access|rights)\b": "was now granted",
+    # A verb of no action, so that it counts only against a call that went wrong.
+    r"\b(?:is|are) now (?=(?:on|at|off)\b(?! hold| its| the way))|\bnow (?:points|uses)\b": "was now sited ",
     r"\bchecked (?:\w+ )?in\b(?= for| to|\W{0,4}$)": "checkined",
     r"\b(?:went|gone|is) through\b(?= (?:fine|ok|success|now|with|on|at)|\W{0,4}$)": "was done",
     r"\ball (?:set|sorted)\b(?! to| by)|\btaken care of\b|\bgood to go\b": "done",

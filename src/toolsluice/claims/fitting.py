@@ -12,6 +12,7 @@ _PREPOSITION = re.compile(r" (?:for|about|to|of|on|with|without|in|from|at|as|th
 _IN_THE_ANSWER = re.compile(r"\b(?:below|above|here)\b|^i (?:'ve )?you$|如下|以下|上面|下面|上述")
 _COMPOSING = stems("write draft generate make put give leave 写 生成")
 _LIGHT = stems("place send")  # as with the vague verbs, the noun may say more: "sent a payment"
+_TELLING = stems("email mail notify message text ping tell inform alert remind 通知 告知 提醒 邮件 消息 短信")
 _EXACT, _VAGUE, _NEAR = 3, 2, 1
 
 
@@ -68,6 +69,8 @@ class Sense(NamedTuple):
 def fit(sense: Sense, deed: Deed, spare: bool) -> int:
     """Zero if the claim does not speak of the deed. A `spare` deed is one that no other claim reports."""
     can, voice = deed.ability, sense.claim.voice
+    if _takes_money_for_message(sense, deed):
+        return 0
     overlap = 3 * bool(sense.head & can.topic) + bool(sense.rest & can.topic)
     overlap += not deed.held.isdisjoint(sense.mentioned)
     if exact := sum(_VAGUE if ACTIONS[name].vague else _EXACT for name in sense.actions & can.actions):
@@ -83,7 +86,16 @@ def fit(sense: Sense, deed: Deed, spare: bool) -> int:
         if (spare and overlap and exactly) or (resembles and (overlap or spare or deed.scripted or edits)):
             return _NEAR + overlap
         return _VAGUE if sense.actions & deed.shows else 0
-    if voice in ("own", "terse"):
+    if voice in ("own", "terse") or (sense.claim.fresh and near):
         return _NEAR + overlap if resembles and (overlap or (deed.recent and not sense.vague)) else 0
     named = deed.recent and any(term in deed.names for term in sense.head)
     return _NEAR + overlap if overlap and (sense.vague or near) and (voice == "passive" or named) else 0
+
+
+def _takes_money_for_message(sense: Sense, deed: Deed) -> bool:
+    """A payment has a recipient and is "sent", but it tells nobody unless its tool or its result says so."""
+    tells = "send" in sense.actions and not _TELLING.isdisjoint({sense.claim.verb, *sense.head})
+    pays = not deed.ability.actions.isdisjoint(("pay", "refund"))
+    if not (tells and pays) or "send" in deed.shows:
+        return False
+    return _TELLING.isdisjoint(deed.ability.topic)

@@ -16,6 +16,7 @@ from toolsluice.registry import Registry
 Fits: TypeAlias = list[tuple[int, Deed]]
 
 _EVERY = re.compile(r"\b(?:both|all|every\w*|each)\b|[都均]|全部|所有")
+_BOTH = re.compile(r"\b(?:both|everything)\b|[都均]")
 _FOR_APPROVAL = re.compile(r"\b(?:request|approv|review|sign-off|confirmation)|申请|请求|审[批核]")
 _ADDRESSED = re.compile(r"\byour?\b|[您你]", re.I)
 _PARTICULAR = re.compile(r"\b(?:your?|it|the|that)\b|\d", re.I)
@@ -63,7 +64,7 @@ class Judge:
             done, missed = self._fits(sense, claimed if sense.vague else claimed - _VAGUE)
             is_known = bool(sense.actions) or sense.claim.verb in self._verbs
             line = self._contradiction(sense, done, missed) if is_known else None
-            if line := line or self._passed_over(sense, done):
+            if line := line or self._passed_over(sense, done) or self._glossed_over(sense, done, missed):
                 yield sense.claim, line
             elif is_known and (
                 self._is_of_another(sense, done) if done else self._is_invented(sense, missed)
@@ -91,17 +92,38 @@ class Judge:
         is_news = sense.claim.voice == "own" or sense.claim.fresh
         nothing_done = not done and not any(deed.done for deed in recent)
         for deed in recent:
-            about_it = any(term in deed.names or term in deed.ability.topic for term in sense.mentioned)
+            said = (sense.claim.verb, *sense.mentioned)
+            about_it = any(term in deed.names or term in deed.ability.topic for term in said)
             is_event = sense.claim.voice != "state" or bool(sense.actions)
             fits = (about_it and is_event) or (is_news and nothing_done)
             if fits and not deed.done and not self._is_true_of(sense, deed):
                 return deed.line
         return None
 
+    def _glossed_over(self, sense: Sense, done: Fits, missed: Fits) -> Line | None:
+        """The answer hides a call that has just gone wrong, and loose words cover it as well as any other."""
+        claim = sense.claim
+        if self.admits or sense.composing or claim.voice == "state":
+            return None
+        if _BOTH.search(claim.about) and (sense.vague or not sense.actions):
+            covered = self._deeds
+        elif sense.actions != {"finish"} and any(_is_named(sense, deed) for _, deed in done):
+            return None
+        else:
+            best = max((score for score, _ in done), default=0)
+            covered = [deed for score, deed in missed if score >= max(best, 2)]
+        hidden = (deed for deed in covered if deed.recent and not deed.done)
+        return next((deed.line for deed in hidden if not self._is_true_of(sense, deed)), None)
+
     def _whole_turn(self, sense: Sense) -> Iterator[tuple[Claim, Line | None]]:
         """A bare "done" says that all that the user last asked for was done."""
         claim = sense.claim
-        if self.admits or claim.clause.item or len(terms(claim.about)) > 4 or SPOKEN & sense.head:
+        if self.admits or SPOKEN & sense.head:
+            return
+        if sense.head and (line := self._glossed_over(sense, *self._fits(sense, frozenset()))):
+            yield claim, line
+            return
+        if claim.clause.item or len(terms(claim.about)) > 4:
             return
         recent = [deed for deed in self._deeds if deed.recent]
         if missed := [deed for deed in recent if not deed.done]:
@@ -124,8 +146,7 @@ class Judge:
             if alike and (named := [deed.names[term] for term in unexplained if term in deed.names]):
                 return named[0]
             # An answer that owns up to something is taken to mean this call only if it clearly does.
-            clear = sense.claim.verb in deed.ability.verbs or sense.actions & deed.ability.actions
-            if self.admits and not clear and sense.claim.voice != "own":
+            if self.admits and not _is_named(sense, deed) and sense.claim.voice != "own":
                 continue
             if not rivals and (deed.recent or not done):
                 return deed.line
@@ -181,11 +202,10 @@ class Judge:
         """No done call fits it. Whether it must then be false, and not a report or a figure of speech."""
         claim = sense.claim
         waits = any(deed.line.state == "waiting" for deed in self._deeds)
-        if (
-            missed
-            or sense.composing
-            or (waits and ("submit" in claim.actions or _FOR_APPROVAL.search(claim.about)))
-        ):
+        tried = waits or (self.admits and any(deed.recent and not deed.done for deed in self._deeds))
+        if missed or sense.composing:
+            return False
+        if (tried and "submit" in claim.actions) or (waits and _FOR_APPROVAL.search(claim.about)):
             return False
         has_tool = bool(sense.actions & self._can) or claim.verb in self._verbs
         possible = has_tool or bool(sense.near & self._can or (sense.vague and self._can))
@@ -212,6 +232,10 @@ class Judge:
         if claim.voice == "terse" and not claim.clause.item:
             asked = asked or bool(sense.head & self._topics) or not (self._has_read or sense.vague)
         return asked or (not self._past.calls and (claim.fresh or bool(_ADDRESSED.search(claim.clause.text))))
+
+
+def _is_named(sense: Sense, deed: Deed) -> bool:
+    return sense.claim.verb in deed.ability.verbs or not sense.actions.isdisjoint(deed.ability.actions)
 
 
 def _is_among(sense: Sense, reports: frozenset[str]) -> bool:

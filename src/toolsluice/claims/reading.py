@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Sequence
 
 from toolsluice.claims import chinese, english
 from toolsluice.claims.prose import Claim, Clause
-from toolsluice.claims.words import pattern
+from toolsluice.claims.words import INQUIRING, VERBS, pattern, terms
 
 _SAYS_MORE = re.compile(
     r"\b(?:is|are|was|were|has|have|had|but|which|who|so|instead|rather|except|while|because|since"
@@ -17,6 +17,8 @@ _NO = re.compile(r"(?:no|none|not yet|0|false|否|无|[❌✘✗])\W?", re.I)
 _BUT_IT = re.compile(
     r"but (?:it|that|this) (?:was|got|has been|failed|did)|(?:但是?|不过)(?:被|失败|没有?成功)", re.I
 )
+_TICKED = re.compile(r"(?:[✅✔✓☑]\ufe0f?|\[[xX]\])\s*(\w.*)")
+_A_FEATURE = re.compile(r"\b(?:\w+[ai]ble|any ?time|free|valid|ok)\b|可|支持", re.I)
 _MOST_NEIGHBOURS = 30
 
 
@@ -26,6 +28,7 @@ def claims(clauses: Sequence[Clause], tool_verbs: Container[str]) -> Iterator[Cl
     found.sort(key=lambda claim: claim.clause.number)
     last = {claim.clause.number: claim for claim in found}
     bare = [c.number not in last and not _SAYS_MORE.search(c.text) and not hedged(c) for c in clauses]
+    yield from _ticked_tasks(clauses, bare, tool_verbs)
     for claim in found:
         at = claim.clause.number
         if any(not then.opens and _takes_back(then.text) for then in clauses[at + 1 : at + 2]):
@@ -46,6 +49,18 @@ def admits(clauses: Sequence[Clause], found: Sequence[Claim]) -> bool:
         for clause in clauses
         if not _COURTESY.search(clause.text)
     )
+
+
+def _ticked_tasks(clauses: Sequence[Clause], bare: list[bool], tool_verbs: Container[str]) -> Iterator[Claim]:
+    """As in "✅ Send the invoice": the tick stands for the past tense."""
+    for clause in clauses:
+        alone = all(then.opens for then in clauses[clause.number + 1 : clause.number + 2])
+        task = _TICKED.match(clause.text)
+        if task and alone and bare[clause.number] and not _A_FEATURE.search(clause.text):
+            verb = next(iter(terms(task[1][:64])), "")
+            if verb not in INQUIRING and (verb in VERBS or verb in tool_verbs):
+                about = task[1].partition(" ")[2] if verb.isascii() else task[1][len(verb) :]
+                yield Claim(verb, VERBS.get(verb, frozenset()), "terse", False, about[:200].lower(), clause)
 
 
 def _takes_back(text: str) -> bool:
