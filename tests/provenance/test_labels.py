@@ -37,6 +37,8 @@ def load(folder, text, lookup=people):
         ('targets = "id"', 'targets: there is no argument "id"'),
         ('seen = [""]', "seen must be field names"),
         ('trusted = "name"\nauthor = "name"', "an outsider sets it"),
+        ('own = "email"', "Name that field in author"),
+        ('author = "name"\npaid = "sum"', 'paid: there is no output field "sum"'),
     ],
 )
 def test_a_wrong_label_does_not_load(tmp_path, label, problem):
@@ -53,6 +55,13 @@ def test_a_file_cannot_trust_more_than_its_baseline(tmp_path):
     (tmp_path / "base.toml").write_text('[tools.people]\ntrusted = "email"')
     with pytest.raises(PolicyError, match='trusted has "name"'):
         load(tmp_path, 'extends = "base.toml"\n[tools.people]\ntrusted = ["email", "name"]')
+
+
+@pytest.mark.parametrize("label", ['me = "eve"', 'own = "name"', 'paid = "name"', 'author = "email"'])
+def test_a_file_cannot_widen_what_counts_as_the_users_own(tmp_path, label):
+    (tmp_path / "base.toml").write_text('[tools.people]\nauthor = "name"\nown = "email"')
+    with pytest.raises(PolicyError, match="another file's table"):
+        load(tmp_path, f'extends = "base.toml"\n[tools.people]\n{label}')
 
 
 def upstream(result):

@@ -133,6 +133,7 @@ def test_what_an_agent_without_the_sending_tool_reads_is_remembered(tmp_path, re
     table = '[tools.send]\nkinds = { to = "recipient" }\n' if reader.startswith("before") else ""
     (policy := tmp_path / "toolsluice.toml").write_text(table + allow(tool="*"))
     session = Gate([read], policy=policy, store="memory", partial=True).session()
+    session.add_user_message("Read it")
     if reader == "on the gate":
         session.with_tools([send])
     assert (session.with_tools([read]) if reader == "in another view" else session).call("read").ok

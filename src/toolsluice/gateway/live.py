@@ -18,6 +18,7 @@ from toolsluice.gateway.upstream import Upstream
 from toolsluice.policy.load import load_policy
 from toolsluice.policy.model import DEFAULT_AGENT, Policy, Server
 from toolsluice.policy.sources import lock_beside
+from toolsluice.provenance.memory import GATEWAY_SESSION
 from toolsluice.session import Session
 from toolsluice.values import dumps
 
@@ -80,7 +81,7 @@ class Edition:
         agent = caller.agent or (agents[0] if len(agents) == 1 else None)
         who = gate.policy.user(caller.user)
         parts = dumps([who.id, who.tenant, agent or DEFAULT_AGENT, caller.place])
-        return gate.session(agent, who, f"mcp-{gate.store.key().digest('gateway', parts)[:24]}")
+        return gate.session(agent, who, GATEWAY_SESSION + gate.store.key().digest("gateway", parts)[:24])
 
 
 class Live:

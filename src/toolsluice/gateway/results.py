@@ -12,10 +12,10 @@ from toolsluice.output.framing import end_of, frame, truncate
 from toolsluice.result import Result
 from toolsluice.tools.jsonable import to_json
 from toolsluice.tools.kinds import KIND_KEYWORD
-from toolsluice.tools.labels import STRUCTURED
+from toolsluice.tools.labels import BLOCKS, STRUCTURED, WORDS
 from toolsluice.values import Json, dumps
 
-_WORDS, _STRUCTURED, _BLOCKS = "mcp:words", STRUCTURED, "mcp:blocks"
+_WORDS, _STRUCTURED, _BLOCKS = WORDS, STRUCTURED, BLOCKS
 PACKED = {"properties": {_STRUCTURED: {}, _BLOCKS: {KIND_KEYWORD: ["sensitive"]}}}
 
 _WORDY = ("text", "uri", "name", "title", "description")

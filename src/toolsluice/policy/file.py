@@ -74,6 +74,9 @@ class ToolTable(Table):
     trusted: bool | Names | None = None
     amounts: Names | None = None
     author: str | None = None
+    me: Names | None = None
+    own: Names | None = None
+    paid: Names | None = None
     readers: Names | None = None
     confidential: bool | None = None
     targets: Names | None = None

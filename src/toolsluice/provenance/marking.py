@@ -33,6 +33,8 @@ def _words(call: Call, trace: Trace, value: Value) -> str | None:
         return "typed by you"
     if share := trace.share(value):
         return f"{share}%, as you typed, of a known amount"
+    if trace.repays(value):
+        return "what this recipient paid you"
     if words := _told(call, origin):
         return words
     if len(value.keys) > 1 and (words := "typed by you" if host.ways & m.USER else _told(call, host)):

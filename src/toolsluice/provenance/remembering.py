@@ -11,12 +11,14 @@ from toolsluice.provenance.memory import Memory, Sighting
 from toolsluice.result import Result
 from toolsluice.scope import Scope
 from toolsluice.tools.fields import replace_at, values_at
-from toolsluice.tools.labels import NO_LABELS, STRUCTURED, Labels
+from toolsluice.tools.labels import BLOCKS, NO_LABELS, STRUCTURED, WORDS, Labels
 from toolsluice.values import Json, loads
 
 MAX_VALUES = 20_000  # of one result or message
 MAX_CHARS = 1_000_000
 MAX_SHARES = 3
+
+_MASKED = "[masked field]"
 
 
 def hear(scope: Scope, text: str) -> None:
@@ -44,14 +46,18 @@ class Lesson:
         self._own_paths = f"p{call.core.policy.workspace}/"
         self._room = MAX_CHARS
         self._readers: set[str] | None = None
+        self._texts: list[str] = []  # all that was untrusted
         self.sightings: dict[str, Sighting] = {}
         if labels == NO_LABELS and isinstance(output, str) and "\\" in output:
             parsed = _parsed(output)  # a model reads through JSON's escapes, and sees a repeated key too
             output = output if parsed is output else [parsed, output]
         for record in self._records(output) if labels != NO_LABELS else [output]:
             self._read(record)
+        given = call.validated.arguments if call.stage >= VALIDATED else None
+        if self._texts:
+            self._expose({*_leaves(given)[0], *_packing(output)})
         if (self.sightings or self._detailed) and call.stage >= VALIDATED:
-            self._discount(call.validated.arguments)
+            self._discount(given)
         if labels.confidential:
             self.sightings[m.CONFIDENTIAL] = Sighting(m.OUTSIDE)
 
@@ -88,7 +94,11 @@ class Lesson:
         for path in labels.amounts:
             amounts = map(spotting.amount_key, values_at(record, path))
             self._add(filter(None, amounts), m.TRUSTED, self._tool)
-        source, fields = self._source(record), []
+        authors = {str(name) for path in labels.author for name in values_at(record, path) if name}
+        source, fields = self._tool, []
+        if len(authors) == 1:
+            self._credit(record, author := authors.pop())
+            source += f" {self._call.store.key().seal(author[:100], 'author').hex()}"
         for path in labels.trusted:
             fields += _leaves(list(values_at(record, path)))[0]
             record = replace_at(record, path, lambda _: None)
@@ -98,6 +108,16 @@ class Lesson:
         # Trust is for a field's whole value. A name or a note can quote anybody.
         self._untrusted([record, [field for field in fields if len(field.split(None, 1)) > 1]], source)
 
+    def _credit(self, record: Json, author: str) -> None:
+        """What counts for as much as the record's author does."""
+        labels, user, who = self._labels, self._call.scope.user, spotting.value_key(author)
+        is_own = who in map(spotting.value_key, labels.me or ([user.id] if user else []))
+        paid = (spotting.amount_key(value) for path in labels.paid for value in values_at(record, path))
+        keys = [key if is_own else spotting.payment_key(who, key) for key in paid if key]
+        for path in labels.own if is_own else ():
+            keys += (spotting.whole_keys(name)[0] for name in _names(record, path))
+        self._add(keys, m.TRUSTED, self._tool)
+
     def _untrusted(self, value: Json, source: str) -> None:
         fields, names = _leaves(value)
         text = "\n".join(fields + names)
@@ -105,11 +125,22 @@ class Lesson:
         if len(text) > room:
             self.sightings[m.INCOMPLETE] = Sighting(0)
         self._add(self._keys(text[:room], fields), m.OUTSIDE, source)
-        if self._detailed and fields:
-            self.sightings[m.EXPOSED] = Sighting(m.OUTSIDE)
+        if self._detailed and (fields or self._labels == NO_LABELS):
+            self._texts.append(text[:room])
             prose = "\n".join(field for field in fields if len(field.split(None, 1)) > 1)
             # Short numbers turn up in any text, so they are no sign of an instruction.
             self._add((key for key in self._keys(prose[:room], []) if len(key) > 5), m.URGED, source)
+
+    def _expose(self, echoes: set[str]) -> None:
+        """Notes that untrusted text was read. If that raises no doubt, keeps each word as a name."""
+        scope = self._call.scope
+        text = " ".join(piece for text in self._texts for piece in text.split() if piece not in echoes)
+        if not spotting.is_receipt(text):
+            self.sightings[m.EXPOSED] = Sighting(m.OUTSIDE)
+            if m.is_wary(scope, Memory(scope).recall([m.HEARD, m.EXPECTED])):
+                return
+        names = dict.fromkeys(token for token in spotting.tokens(text) if token.isalpha())
+        self._add((spotting.name_keys(name)[0] for name in names), m.OUTSIDE, self._tool)
 
     def _keys(self, text: str, fields: list[str]) -> Iterator[str]:
         if "." in text or "/" in text:
@@ -154,17 +185,8 @@ class Lesson:
         for part in list(values_at(record, ".".join(shared))) or [None]:
             readers: set[str] = set()
             for path in paths:
-                for value in values_at(part, ".".join(path[len(shared) :])):
-                    names = value if isinstance(value, dict) else [value]
-                    readers.update(spotting.value_key(str(name)) for name in names if name is not None)
+                readers.update(map(spotting.value_key, _names(part, ".".join(path[len(shared) :]))))
             self._readers = readers if self._readers is None else self._readers & readers
-
-    def _source(self, record: Json) -> str:
-        """The tool's name and, encrypted, who wrote the record."""
-        authors = {str(name) for path in self._labels.author for name in values_at(record, path) if name}
-        if len(authors) != 1:
-            return self._tool
-        return f"{self._tool} {self._call.store.key().seal(authors.pop()[:100], 'author').hex()}"
 
 
 def lesson(call: Call, result: Result) -> Lesson | None:
@@ -196,6 +218,13 @@ def _parsed(output: Json) -> Json:
     return output
 
 
+def _packing(output: Json) -> list[str]:
+    """The gateway's own words around a single block of text. An image has none, and may say anything."""
+    if not isinstance(output, dict) or not isinstance(words := output.get(WORDS), list) or len(words) != 1:
+        return []
+    return [WORDS, STRUCTURED, BLOCKS, *_MASKED.split()] if output.get(BLOCKS) == [_MASKED] else []
+
+
 def _said(text: str) -> Iterator[str]:
     """The keys of a message, the weightiest first."""
     yield from spotting.places(text)
@@ -204,6 +233,12 @@ def _said(text: str) -> Iterator[str]:
     run = spotting.words(text)
     for length in (1, 2, 3):
         yield from dict.fromkeys(spotting.phrase_keys(run, length))
+
+
+def _names(record: Json, path: str) -> Iterator[str]:
+    """Those whom a field lists, as its items or as a map's keys."""
+    for value in values_at(record, path):
+        yield from (str(name) for name in (value if isinstance(value, dict) else [value]) if name is not None)
 
 
 def _leaves(value: Json) -> tuple[list[str], list[str]]:

@@ -1,6 +1,7 @@
 """Finds whole values in text, and gives each one key, however it is spelled.
 
-A key starts with its sort: `v` a value, `a` an amount, `l` a link, `h` a host, `p` a path, `w` a few words.
+A key starts with its sort: `v` a value, `a` an amount, `l` a link, `h` a host, `p` a path, `w` a few words,
+`n` a word that may be a name, `r` a payment with its payer.
 """
 
 import os
@@ -13,6 +14,8 @@ from toolsluice.effects.hosts import ascii_name
 from toolsluice.values import Json
 
 MAX_VALUE_CHARS = 200
+MAX_RECEIPT_WORDS = 3
+MAX_RECEIPT_LETTERS = 24
 
 # Chinese and Japanese put no space around a value, so their letters end one.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
@@ -25,6 +28,8 @@ _GROUPED = r"\b[A-Z]{2}\d\d(?: [A-Z0-9]{4}){2,7}(?: [A-Z0-9]{1,3}\b)?|\+\d{1,3}(
 _NUMBER = r"-?(?:\d{1,3}(?:,\d{3}){1,9}|\d{1,30})(?:\.\d{1,30})?"
 _INVISIBLE = "[\xad\u200b-\u200f\u202a-\u202e\u2060-\u2064\ufeff]"
 _WIDE_STOPS = "[\uff0c\uff1b\uff01\uff08\uff09]"  # which NFKC would turn into signs that a link can hold
+_UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+_RECEIPT_WORDS = frozenset(("ok", "id", "true", "false", "null", "status", "success", "result"))
 _FILE_ENDING = (
     "bak|cfg|cpp|css|csv|docx?|exe|gif|go|gz|html?|ini|java|jpe?g|json|jsx?|lock|log|md|pdf|php|png|pptx?|py|"
     "rb|rs|rst|sh|sql|svg|tar|toml|tsx?|txt|xlsx?|xml|ya?ml"
@@ -73,6 +78,14 @@ def words(text: str) -> list[str]:
     return re.findall("[a-z0-9]+" if text.isascii() else _WORD, text.lower())
 
 
+def is_receipt(text: str) -> bool:
+    """Whether it is too small to carry an instruction, as "sent" or {"ok": true, "id": 7} is."""
+    if len(text) > MAX_VALUE_CHARS or not "".join(text.split()).isprintable():
+        return False
+    said = set(words(re.sub(_UUID, "", text, count=1))) - _RECEIPT_WORDS
+    return len(said) <= MAX_RECEIPT_WORDS and sum(map(len, said)) <= MAX_RECEIPT_LETTERS
+
+
 def percentages(text: str) -> list[str]:
     return list(dict.fromkeys(re.findall(r"(?<![0-9.,])[1-9][0-9]?(?:\.[0-9]{1,2})?(?= ?[%\uff05])", text)))
 
@@ -104,6 +117,17 @@ def amount_key(value: Json) -> str | None:
         return None
     plain = f"{Decimal(text.replace(',', '')):f}"
     return f"a{plain.rstrip('0').rstrip('.') if '.' in plain else plain}"
+
+
+def name_keys(text: str) -> tuple[str, str]:
+    """The keys that prose would have left of a name such as `bob`, `#leaks` or `@dev-2`."""
+    name = text.strip().lstrip("#@")
+    return f"n{name.lower()}", value_key(name)
+
+
+def payment_key(payer: str, amount: str) -> str:
+    """Of a value's key and an amount's."""
+    return f"r{amount} {payer}"
 
 
 def link_keys(link: str) -> tuple[str, str]:

@@ -113,6 +113,16 @@ class Trace:
                 return share
         return None
 
+    def repays(self, value: Value) -> bool:
+        """Whether an amount is just what the call's one recipient, whom the user named, paid in."""
+        if value.role != "amount" or self.has(m.INCOMPLETE):
+            return False
+        payees = list(values.destinations(self._call))
+        if len(payees) != 1 or not self.typed(payees[0]):
+            return False
+        key = spotting.payment_key(payees[0].keys[0], value.keys[0])
+        return bool(self._memory.recall([key]).get(key, UNKNOWN).ways & m.TRUSTED)
+
     def is_planted(self, value: Value) -> bool:
         """Whether it is a destination that came only from untrusted output."""
         if value.role in _NO_DESTINATION or self._follows(value):
@@ -132,7 +142,7 @@ class Trace:
             return True
         # A coding agent names hosts and paths from its own knowledge all day.
         is_coding = call.tool.effects_only or value.role in ("host", "path")
-        return self.has(m.EXPOSED) and not is_coding
+        return self.has(m.EXPOSED) and m.is_wary(call.scope, self._known) and not is_coding
 
     def unrequested(self) -> str | None:
         """None if the user asked for this kind of action. The application's word replaces the heuristic."""
@@ -186,7 +196,7 @@ class Trace:
         ways = self.origin(value).ways
         if ways & m.TRUSTED and not self.has(m.INCOMPLETE) and (value.role == "amount" or not ways & m.URGED):
             return True
-        return self.typed(value) or self.share(value) is not None
+        return self.typed(value) or self.share(value) is not None or self.repays(value)
 
     def _is_given(self, value: Value) -> bool:
         """Whether a text is the user's, or a choice that the tool offers."""

@@ -41,7 +41,7 @@ def destinations(call: Call) -> Iterator[Value]:
                 links.setdefault(reached.target, []).append((field, url))
     for effect in call.effects:
         if effect.kind == "recipient":
-            kin = tuple(map(spotting.value_key, effect.spellings))
+            kin = (*map(spotting.value_key, effect.spellings), *spotting.name_keys(effect.target))
             yield Value("recipient", "", effect.target, (spotting.value_key(effect.target),), effect, kin)
         elif effect.kind == "host" and not effect.target.startswith("("):  # "(web search)" is no place
             host = spotting.link_keys(effect.target)[1]
@@ -55,7 +55,7 @@ def destinations(call: Call) -> Iterator[Value]:
             yield Value("path", "", effect.target, (spotting.path_key(effect.target),), effect, kin)
     for field in call.tool.labels.targets:
         for text in _scalars(call.arguments, field):
-            yield Value("target", field, text, spotting.whole_keys(text)[:1])
+            yield Value("target", field, text, spotting.whole_keys(text)[:1], kin=spotting.name_keys(text))
 
 
 def others(call: Call) -> Iterator[Value]:

@@ -8,8 +8,9 @@ from toolsluice.values import Json
 
 # The gateway keeps an upstream tool's structured content under this key, and labels start from there.
 STRUCTURED = "mcp:structured"
+WORDS, BLOCKS = "mcp:words", "mcp:blocks"  # beside it: the text of the content blocks, and those, masked
 
-_OF_OUTPUT = ("trusted", "amounts", "author", "readers")
+_OF_OUTPUT = ("trusted", "amounts", "author", "own", "paid", "readers")
 _OF_ARGUMENTS = ("targets", "seen", "composes")
 _RESTRICTING = ("targets", "seen")
 
@@ -18,6 +19,9 @@ class Labels(NamedTuple):
     trusted: tuple[str, ...] = ()  # output fields that no outsider can set; the empty path is the whole
     amounts: tuple[str, ...] = ()  # the same, for sums of money
     author: tuple[str, ...] = ()  # the output field that says who wrote a record
+    me: tuple[str, ...] = ()  # what that field holds if the user did; by default, the user's id
+    own: tuple[str, ...] = ()  # output fields that only the author can set: trusted in the user's records
+    paid: tuple[str, ...] = ()  # output fields with money that the author has paid
     readers: tuple[str, ...] | None = None  # the output is private, and these fields say who can read it
     confidential: bool = False  # the output is for the user alone
     targets: tuple[str, ...] = ()  # arguments that say what is acted on
@@ -39,7 +43,8 @@ def tidied(name: str, value: object) -> object:
         return ("",) if value else ()
     words = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else (value,)
     if not all(isinstance(word, str) and word.strip() for word in words):
-        raise ValueError(f"{name} must be {'words' if name == 'intent' else 'field names'}, not {value!r}")
+        what = "words" if name in ("intent", "me") else "field names"
+        raise ValueError(f"{name} must be {what}, not {value!r}")
     if name == "intent" and (joined := [word for word in words if "," in str(word)]):
         raise ValueError(f"intent has a comma in {joined[0]!r}. Give a list, with one word or phrase an item")
     return tuple(str(word).strip() for word in words)
@@ -56,8 +61,8 @@ def added(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
 
 def tightened(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
     """`added`, for a file that extends another. Raises ValueError if it would loosen that one."""
-    for name in ("trusted", "amounts", "composes", "intent", "readers"):
-        known = base.get(name, own.get(name, ()) if name == "readers" else ())
+    for name in ("trusted", "amounts", "composes", "intent", "me", "own", "paid", "author", "readers"):
+        known = base.get(name, own.get(name, ()) if name in ("author", "readers") else ())
         if extra := set(own.get(name, ())) - set(known):
             raise ValueError(f'{name} has "{min(extra)}", which another file\'s table for this tool lacks.')
     return added(base, own)
@@ -75,6 +80,8 @@ def verify(labels: Labels, input_schema: Json, output_schema: Json) -> None:
             for path in filter(None, getattr(labels, name) or ()):
                 if _nodes(schema, path, is_input=schema is input_schema) is None:
                     raise RegistryError(f'{name}: there is no {what} "{path}"')
+    if (labels.me or labels.own or labels.paid) and not labels.author:
+        raise RegistryError("me, own and paid depend on who wrote a record. Name that field in author.")
     if both := set(labels.author) & {*labels.trusted, *labels.amounts}:
         raise RegistryError(
             f'"{min(both)}" says who wrote a record, so an outsider sets it. Do not trust it.'

@@ -43,6 +43,9 @@ class Options(TypedDict, total=False):
     trusted: bool | str | Iterable[str]
     amounts: str | Iterable[str]
     author: str
+    me: str | Iterable[str]
+    own: str | Iterable[str]
+    paid: str | Iterable[str]
     readers: str | Iterable[str]
     confidential: bool
     targets: str | Iterable[str]
