@@ -15,8 +15,7 @@ import tarfile
 import time
 from pathlib import Path
 
-from timing import report
-
+from benchmarks.timing import report
 from toolsluice import Gate
 from toolsluice.openapi import openapi_tools
 

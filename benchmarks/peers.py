@@ -23,18 +23,23 @@ def quote(order_id: str, amount: int) -> dict:
 # Each of these gives a function that makes a call and returns its value, and one that only decides.
 
 
-def toolsluice(stack):
+def toolsluice(stack, **metadata):
     from toolsluice import Gate, tool
 
     Path("toolsluice.toml").write_text(
         '[[rules]]\ndecision = "deny"\ntool = "quote"\nwhen = "args.amount > 500"'
     )
-    gate = stack.enter_context(Gate([tool(quote, behavior="read_only")], "toolsluice.toml"))
+    gate = stack.enter_context(Gate([tool(quote, behavior="read_only", **metadata)], "toolsluice.toml"))
     session = gate.session()
     return (
         lambda given: session.call("quote", given).value,
         lambda given: session.check("quote", given).decision == "allow",
     )
+
+
+def toolsluice_no_deadline(stack):
+    """Not the default: the tool runs on the caller's thread, as it does under every peer."""
+    return toolsluice(stack, timeout=None)[0], None
 
 
 def toolsluice_rules_alone(stack):
@@ -127,7 +132,15 @@ def main():
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), contextlib.ExitStack() as stack:
         os.environ["XDG_STATE_HOME"] = folder
-        makers = (toolsluice, toolsluice_rules_alone, toolkit, edictum, tenuo, ctrlrun)
+        makers = (
+            toolsluice,
+            toolsluice_no_deadline,
+            toolsluice_rules_alone,
+            toolkit,
+            edictum,
+            tenuo,
+            ctrlrun,
+        )
         made = {make.__name__: make(stack) for make in makers}
         for index, title in enumerate(("One allowed call, with its log on disk", "The decision alone")):
             contenders = {name: _proven(name, both[index]) for name, both in made.items() if both[index]}

@@ -1,6 +1,6 @@
 """What the sandbox costs beside bare bubblewrap, and what a preview's cost follows.
 
-Usage: python benchmarks/sandbox.py [FILES]
+Usage: python -m benchmarks.sandbox [FILES]
 """
 
 import os
@@ -11,8 +11,7 @@ import time
 from itertools import count
 from pathlib import Path
 
-from timing import race, report
-
+from benchmarks.timing import race, report
 from toolsluice import Gate
 from toolsluice.builtin import coding_tools
 from toolsluice.sandbox.bubblewrap import arguments

@@ -9,7 +9,6 @@ from toolsluice.errors import ApprovalError, Refusal
 from toolsluice.execution import consulting, ledger
 from toolsluice.execution.steps import Steps, Work
 from toolsluice.policy.decision import Decision, Level, Needs
-from toolsluice.provenance.marking import marks
 from toolsluice.result import Result
 from toolsluice.store.calls import Raced
 from toolsluice.store.keys import new_id
@@ -94,6 +93,8 @@ def _file(call: Call, decision: Decision, preview: Json) -> None:
 
 
 def _terms(call: Call, decision: Decision, preview: Json) -> Terms:
+    from toolsluice.provenance.marking import marks  # most runs of the hook never need it
+
     masker, secret_paths = call.masker.credentials_only(), call.hidden("secret")
     lifted = all(effect.kind != "opaque" and effect.allowable for effect in call.effects)
     folder = [f"in the folder {call.folder}"] if call.folder else []

@@ -169,7 +169,7 @@ def spellings(secrets: Iterable[str]) -> frozenset[str]:
     found: set[str] = set()
     for secret in filter(None, map(str.strip, secrets)):
         found.add(secret)
-        if secret.isascii() and secret.isalnum():
+        if secret.isascii() and secret.replace("-", "").replace("_", "").isalnum():  # it needs no escapes
             continue
         from urllib.parse import quote, quote_plus
 
