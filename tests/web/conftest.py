@@ -80,6 +80,7 @@ def visit(url, new_page):
         page = new_page(**options)
         page.goto(f"{url}/login#token={token_of(name)}")
         page.wait_for_url(f"{url}/")
+        page.wait_for_selector("body[data-ready]")
         return page
 
     return make

@@ -315,6 +315,7 @@ def test_a_wrong_link_a_lost_connection_and_logging_out_are_all_said(desk, url, 
     page.get_by_label("Token").fill(token_of("lin"))
     button(page, "Log in").click()
     expect(card(page, id)).to_be_visible()
+    expect(button(page, "Log out")).to_be_visible()  # so its script has loaded
     page.context.set_offline(True)
     expect(page.locator("#offline")).to_contain_text("cannot be reached")
     page.context.set_offline(False)
