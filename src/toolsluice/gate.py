@@ -170,8 +170,8 @@ class Gate:
         core = self._core._replace(approver=approver) if approver else self._core
         who = None if user is None else self.policy.user(user)
         id = new_id() if id is None else id
-        more: dict[str, Any] = {"mode": mode, "dry_run": dry_run, "timezone": timezone}
-        return Session(open_scope(core, id, agent, who, inject or {}, **more), self)
+        scope = open_scope(core, id, agent, who, inject or {}, mode=mode, dry_run=dry_run, timezone=timezone)
+        return Session(scope, self)
 
     def undo(
         self,

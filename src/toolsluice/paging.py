@@ -57,8 +57,7 @@ def first_page(call: Call, text: str) -> str:
         return content
     rest = text[end_of(text, limit) :]
     page = keep(call.store, limit, call.scope.record.id, call.trace_id, call.tool.name, rest)
-    found = call.scope.find(NAME)
-    is_usable = found and is_reader(found[0]) and not found[1].barred
+    is_usable = is_reader(call.scope.usable(NAME))
     return f"{content}\n{notice(call.trace_id, page)}" if page and is_usable else content
 
 

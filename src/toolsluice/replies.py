@@ -108,9 +108,7 @@ def delivered(call: Call, outcome: Outcome) -> tuple[Result, Json]:
     if call.terms and call.terms.edited_by:
         arguments = dumps(call.masker.value(call.arguments, call.hidden("secret", "sensitive")))
         content = f"A person changed the arguments. It ran with: {truncate(arguments, 2000)}\n{content}"
-    approval_id = call.trace_id if call.terms else None
-    fields = (outcome.value, approval_id, call.trace_id, False, False, shown, call.decision)
-    return Result("ok", None, content, *fields), plain
+    return reply(call, "ok", None, content, value=outcome.value, shown=shown), plain
 
 
 def unrecorded(call: Call, error: StoreError, after: Result | None = None) -> Result:

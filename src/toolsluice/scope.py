@@ -80,11 +80,14 @@ class Scope:
             self._standings[tool.name] = known
         return tool, known[1]
 
+    def usable(self, name: object) -> Tool | None:
+        """The tool of that name, unless the policy bars this session from every call of it."""
+        found = self.find(name)
+        return found[0] if found and not found[1].barred else None
+
     def available(self) -> Iterator[Tool]:
         """The tools that the gate can run and this session might."""
-        for tool in self.core.registry:
-            if tool.handler and (found := self.find(tool.name)) and not found[1].barred:
-                yield tool
+        return (tool for tool in self.core.registry if tool.handler and self.usable(tool.name))
 
 
 def narrowed(core: Core, record: SessionRecord) -> SessionRecord:

@@ -53,13 +53,12 @@ class Session:
 
     def find(self, name: object) -> Tool | None:
         """The tool of that name, if it is among `available()`."""
-        found = self._scope.find(name)
-        return found[0] if found and found[0].handler and not found[1].barred else None
+        tool = self._scope.usable(name)
+        return tool if tool and tool.handler else None
 
     def may_use(self, name: str) -> bool:
         """Whether the policy might let a call of this tool run, whoever runs it."""
-        found = self._scope.find(name)
-        return found is not None and not found[1].barred
+        return self._scope.usable(name) is not None
 
     def search(self, query: str, limit: int = 8) -> list[Tool]:
         """The available tools that fit a request, best first, or none. No text makes this raise."""

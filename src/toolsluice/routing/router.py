@@ -121,8 +121,7 @@ def _embedder(model: str | None) -> "Embedder | None":
 
 def _tools(scope: Scope, names: Iterable[str]) -> list[Tool]:
     """The session's own standing has the last word, whatever was cached."""
-    found = filter(None, map(scope.find, names))
-    return [tool for tool, standing in found if tool.handler and not standing.barred]
+    return [tool for tool in map(scope.usable, names) if tool and tool.handler]
 
 
 def _calls(scope: Scope) -> list[_Call]:
